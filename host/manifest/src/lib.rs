@@ -1,0 +1,51 @@
+//! YAML in, a checked [`Plan`] out.
+//!
+//! `raw` mirrors the file and keeps each value's place. `resolve` and `endpoints` fill in defaults
+//! and refuse what cannot work, so nothing after this crate meets YAML or a missing setting.
+
+mod endpoints;
+mod expr;
+mod pattern;
+mod plan;
+mod raw;
+mod resolve;
+mod secrets;
+mod template;
+mod variables;
+
+use std::{io::Read, path::Path};
+
+pub use expr::{Arithmetic, Comparison, Expr, Function};
+pub use pattern::{TablePattern, TableSet};
+pub use plan::*;
+pub use secrets::ServerUrl;
+pub use template::{Part, Template};
+use weir_model::{Error, Result};
+
+const MAX_MANIFEST_BYTES: u64 = 1 << 20;
+
+pub fn load(path: &Path) -> Result<Plan> {
+    let mut text = String::new();
+    let size = std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_MANIFEST_BYTES + 1).read_to_string(&mut text))
+        .map_err(|error| {
+            Error::invalid(format!("cannot read {}: {error}", path.display()))
+                .help("a manifest is a YAML file in UTF-8; `weir init DIR` writes an example")
+        })?;
+    if size as u64 > MAX_MANIFEST_BYTES {
+        return Err(Error::invalid(format!("{} is over 1 MiB", path.display()))
+            .help("split it into several pipelines, or match tables by globs"));
+    }
+    parse(path, &text, &|name| std::env::var(name).ok())
+}
+
+/// Reads `text` as if it were the file at `path`, looking variables up in `environment`.
+pub fn parse(path: &Path, text: &str, environment: variables::Environment<'_>) -> Result<Plan> {
+    let text = text.trim_start_matches('\u{feff}');
+    let resolver = resolve::Resolver::new(path, text, environment);
+    let manifest = raw::parse(text, &resolver)?;
+    resolver.plan(manifest)
+}
+
+#[cfg(test)]
+mod tests;

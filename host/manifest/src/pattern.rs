@@ -1,0 +1,68 @@
+//! Globs over table names.
+
+use std::fmt;
+
+use glob::{MatchOptions, Pattern};
+use weir_model::{Error, Result, TableName};
+
+/// `table` or `database.table`, with `*`, `?` and `[a-z]`, in any letter case.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TablePattern {
+    database: Option<Pattern>,
+    table: Pattern,
+}
+
+impl TablePattern {
+    pub fn parse(text: &str) -> Result<Self> {
+        let glob = |text| {
+            Pattern::new(text).map_err(|error| Error::invalid(format!("bad glob: {}", error.msg)))
+        };
+        Ok(match text.split_once('.') {
+            Some((database, table)) => Self { database: Some(glob(database)?), table: glob(table)? },
+            None => Self { database: None, table: glob(text)? },
+        })
+    }
+
+    /// Confines a pattern that names no database to `default`.
+    pub(crate) fn or_in(self, default: Option<&str>) -> Result<Self> {
+        let default = default.and_then(|name| Pattern::new(&Pattern::escape(name)).ok());
+        let database = self.database.or(default).ok_or_else(|| {
+            Error::invalid("no database is named")
+                .help("end the URL with one, or write each of `tables` as `database.table`")
+        })?;
+        Ok(Self { database: Some(database), table: self.table })
+    }
+
+    pub fn matches(&self, name: &TableName) -> bool {
+        self.matches_database(&name.database) && matches(&self.table, &name.table)
+    }
+
+    fn matches_database(&self, name: &str) -> bool {
+        self.database.as_ref().is_none_or(|database| matches(database, name))
+    }
+}
+
+fn matches(pattern: &Pattern, name: &str) -> bool {
+    pattern.matches_with(name, MatchOptions { case_sensitive: false, ..MatchOptions::new() })
+}
+
+impl fmt::Display for TablePattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.database.iter().try_for_each(|database| write!(f, "{database}."))?;
+        write!(f, "{}", self.table)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TableSet(pub Vec<TablePattern>);
+
+impl TableSet {
+    /// Never weir's own tables, whatever the patterns say.
+    pub fn contains(&self, name: &TableName) -> bool {
+        !name.table.starts_with("_weir_") && self.0.iter().any(|pattern| pattern.matches(name))
+    }
+
+    pub fn reaches_database(&self, name: &str) -> bool {
+        self.0.iter().any(|pattern| pattern.matches_database(name))
+    }
+}

@@ -1,0 +1,131 @@
+//! A pipeline as it will run: every default filled in, every path resolved.
+
+use std::{path::PathBuf, time::Duration};
+
+use serde::Deserialize;
+use weir_model::Place;
+
+use crate::{Expr, ServerUrl, TablePattern, TableSet, Template};
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub name: String,
+    pub source: Placed<SourcePlan>,
+    pub filters: Vec<FilterPlan>,
+    pub rules: Vec<TableRule>,
+    pub loader: Placed<LoaderPlan>,
+    pub order: Order,
+    pub limits: Limits,
+}
+
+impl Plan {
+    /// Whether a running pipeline can become `other` without reconnecting.
+    pub fn connects_like(&self, other: &Self) -> bool {
+        self.name == other.name
+            && self.source.value == other.source.value
+            && self.loader.value == other.loader.value
+            && (self.order, self.limits) == (other.order, other.limits)
+    }
+}
+
+/// A value with the place where the manifest gave it.
+#[derive(Clone, Debug)]
+pub struct Placed<T> {
+    pub value: T,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SourcePlan {
+    MySql(MySqlSourcePlan),
+    File(FileSourcePlan),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MySqlSourcePlan {
+    pub url: ServerUrl,
+    /// Every pattern names its database.
+    pub tables: TableSet,
+    pub snapshot: bool,
+    pub start: Option<Start>,
+}
+
+/// Where a first run begins to read.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Start {
+    /// After the transactions of this GTID set.
+    Gtid(String),
+    Offset { file: String, offset: u64 },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FileSourcePlan {
+    /// The manifest's folder, which `path` is relative to.
+    pub folder: PathBuf,
+    /// A file, a glob, or `-` for standard input.
+    pub path: String,
+    pub tables: TableSet,
+    pub converter: Converter,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Converter {
+    CanalJson,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum LoaderPlan {
+    Sqlite(PathBuf),
+    Postgres(ServerUrl),
+    MySql(ServerUrl),
+}
+
+#[derive(Clone, Debug)]
+pub struct FilterPlan {
+    pub plugin: Placed<PluginPlan>,
+    pub tables: TableSet,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PluginPlan {
+    pub path: PathBuf,
+    /// A JSON object.
+    pub config: String,
+    /// The most bytes that one instance may take.
+    pub memory: usize,
+    /// The longest that one call may take.
+    pub time: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct TableRule {
+    pub pattern: Placed<TablePattern>,
+    pub condition: Option<Placed<Expr>>,
+    pub to: Option<Template>,
+    pub add: Vec<(Placed<String>, Template)>,
+    /// Source names, each with its new name.
+    pub rename: Vec<(Placed<String>, String)>,
+    pub drop: Vec<Placed<String>>,
+    pub key: Option<Vec<Placed<String>>>,
+    pub scope: Vec<Placed<String>>,
+    /// The same for two rules that say the same, however they are laid out.
+    pub fingerprint: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Order {
+    /// Each target table sees its changes in source order. Tables load in parallel.
+    #[default]
+    Table,
+    /// The target only ever shows whole source transactions.
+    Transaction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub rows_per_second: Option<u64>,
+    /// Bytes that the pipeline sizes its queues to stay within.
+    pub memory: usize,
+}

@@ -1,0 +1,177 @@
+//! The manifest as it is written.
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_saphyr::{RenderOptions, SnippetMode, Spanned, UserMessageFormatter};
+use weir_model::{Error, Result, names};
+
+use crate::{Converter, Order, resolve::Resolver};
+
+pub(crate) type Text = Spanned<String>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Manifest {
+    pub name: Option<Text>,
+    pub source: Source,
+    pub converter: Option<Spanned<Converter>>,
+    pub filters: Option<Vec<Filter>>,
+    pub tables: Option<Vec<Table>>,
+    pub loader: Loader,
+    pub order: Option<Order>,
+    #[serde(rename = "on_error")]
+    _on_error: Option<OnError>,
+    #[serde(rename = "on_reload")]
+    _on_reload: Option<OnReload>,
+    pub limits: Option<Limits>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum OnError {
+    Stop,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum OnReload {
+    Keep,
+}
+
+/// The keys of every type of source. An enum tagged by `type` would lose their places.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Source {
+    #[serde(rename = "type")]
+    pub kind: Spanned<SourceKind>,
+    pub url: Option<Text>,
+    pub path: Option<Text>,
+    pub tables: Option<Vec<Text>>,
+    pub snapshot: Option<Spanned<Snapshot>>,
+    pub start: Option<Spanned<Start>>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum SourceKind {
+    MySql,
+    File,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Snapshot {
+    Initial,
+    Never,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Start {
+    pub gtid: Option<Text>,
+    pub file: Option<Text>,
+    pub offset: Option<Text>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Loader {
+    #[serde(rename = "type")]
+    pub kind: Spanned<LoaderKind>,
+    pub url: Option<Text>,
+    pub path: Option<Text>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum LoaderKind {
+    Sqlite,
+    Postgres,
+    MySql,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Filter {
+    pub plugin: Text,
+    pub tables: Option<Vec<Text>>,
+    pub config: Option<Spanned<serde_json::Map<String, serde_json::Value>>>,
+    pub limits: Option<PluginLimits>,
+    pub allow: Option<Grants>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PluginLimits {
+    pub memory: Option<Text>,
+    pub time: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Grants {
+    pub http: Vec<Text>,
+    pub dirs: Vec<Text>,
+    pub env: Vec<Text>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Table {
+    #[serde(rename = "match")]
+    pub pattern: Text,
+    #[serde(rename = "where")]
+    pub condition: Option<Text>,
+    pub to: Option<Text>,
+    pub add: Option<Spanned<IndexMap<String, Text>>>,
+    pub key: Option<Vec<Text>>,
+    pub scope: Option<Vec<Text>>,
+    #[serde(rename = "mode")]
+    _mode: Option<Mode>,
+    pub rename: Option<Spanned<IndexMap<String, Text>>>,
+    pub drop: Option<Vec<Text>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Mode {
+    Mirror,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Limits {
+    pub rows_per_second: Option<Text>,
+    pub memory: Option<Text>,
+}
+
+pub(crate) fn parse(text: &str, resolver: &Resolver<'_>) -> Result<Manifest> {
+    // Without this, a config value such as `no` or `y` would turn into a boolean.
+    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        let place = resolver.locate(error.location());
+        explain(error.without_snippet()).at(&place)
+    })
+}
+
+fn explain(error: &serde_saphyr::Error) -> Error {
+    use serde_saphyr::Error::{SerdeMissingField, SerdeUnknownField, SerdeUnknownVariant};
+    match error {
+        SerdeUnknownField { field, expected, .. } => Error::invalid(format!("unknown key `{field}`"))
+            .help(names::suggest(field, expected.iter().copied())),
+        SerdeUnknownVariant { variant, expected, .. } => {
+            Error::invalid(format!("`{variant}` is not supported here"))
+                .help(names::suggest(variant, expected.iter().copied()))
+        }
+        SerdeMissingField { field, .. } => {
+            Error::invalid(format!("the key `{field}` is missing")).help(format!("add `{field}:`"))
+        }
+        other => {
+            let mut options = RenderOptions::new(&UserMessageFormatter);
+            options.snippets = SnippetMode::Off;
+            Error::invalid(other.render_with_options(options)).help(
+                "indent with spaces, write lists as `[a, b]`, and quote values that start with `*` or `{`",
+            )
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! From what was written to what will run.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+use serde_saphyr::{Location, Spanned};
+use weir_model::{Document, Error, Place, Result};
+
+use crate::{
+    Expr, FilterPlan, Limits, Placed, Plan, PluginPlan, TablePattern, TableRule, TableSet, Template,
+    raw::{self, Text},
+    secrets,
+    variables::{Environment, Variables},
+};
+
+const MIB: usize = 1 << 20;
+const DEFAULT_PIPELINE_MEMORY: usize = 128 * MIB;
+const DEFAULT_PLUGIN_MEMORY: usize = 256 * MIB;
+const DEFAULT_PLUGIN_TIME: Duration = Duration::from_secs(10);
+const MAX_NAME_BYTES: usize = 200;
+
+pub(crate) struct Resolver<'a> {
+    path: &'a Path,
+    document: Arc<Document>,
+    pub variables: Variables<'a>,
+}
+
+impl<'a> Resolver<'a> {
+    pub(crate) fn new(path: &'a Path, text: &str, environment: Environment<'a>) -> Self {
+        let document = Document { name: path.display().to_string(), text: secrets::blank(text) };
+        let folder = path.parent().unwrap_or(Path::new(""));
+        Self { path, document: Arc::new(document), variables: Variables { folder, environment } }
+    }
+
+    pub(crate) fn plan(&self, manifest: raw::Manifest) -> Result<Plan> {
+        let filters = manifest.filters.into_iter().flatten().map(|filter| self.filter(filter));
+        Ok(Plan {
+            name: self.name(manifest.name.as_ref())?,
+            source: self.source(&manifest.source, manifest.converter.as_ref())?,
+            filters: filters.collect::<Result<_>>()?,
+            rules: manifest.tables.iter().flatten().map(|t| self.rule(t)).collect::<Result<_>>()?,
+            loader: self.loader(&manifest.loader)?,
+            order: manifest.order.unwrap_or_default(),
+            limits: self.limits(&manifest.limits.unwrap_or_default())?,
+        })
+    }
+
+    fn name(&self, given: Option<&Text>) -> Result<String> {
+        let Some(given) = given else {
+            return Ok(self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned());
+        };
+        self.read(given, |name| match name.len() {
+            1..=MAX_NAME_BYTES => Ok(name.to_owned()),
+            _ => Err(Error::invalid(format!("a name takes 1 to {MAX_NAME_BYTES} bytes"))),
+        })
+    }
+
+    fn limits(&self, limits: &raw::Limits) -> Result<Limits> {
+        let rate = |text: &str| {
+            text.replace('_', "").parse().ok().filter(|&rate| rate > 0).ok_or_else(|| {
+                Error::invalid(format!("`{text}` is not a rate")).help("give a whole number above 0")
+            })
+        };
+        let memory = self.read_optional(&limits.memory, |text| size(text, 16 * MIB))?;
+        Ok(Limits {
+            rows_per_second: self.read_optional(&limits.rows_per_second, rate)?,
+            memory: memory.unwrap_or(DEFAULT_PIPELINE_MEMORY),
+        })
+    }
+
+    fn filter(&self, filter: raw::Filter) -> Result<FilterPlan> {
+        let grants = filter.allow.unwrap_or_default();
+        if let Some(grant) = grants.http.iter().chain(&grants.dirs).chain(&grants.env).next() {
+            return Err(Error::invalid("this version of weir grants a filter nothing")
+                .help("pass what the filter needs in `config`")
+                .at(&self.place(grant)));
+        }
+        let config = match filter.config {
+            Some(config) => {
+                let place = self.place(&config);
+                self.expand_json(config.value.into()).map_err(|error| error.at(&place))?
+            }
+            None => json!({}),
+        };
+        let limits = filter.limits.unwrap_or_default();
+        let memory = self.read_optional(&limits.memory, |text| size(text, MIB))?;
+        let plugin = PluginPlan {
+            path: self.file(&filter.plugin)?,
+            config: config.to_string(),
+            memory: memory.unwrap_or(DEFAULT_PLUGIN_MEMORY),
+            time: self.read_optional(&limits.time, duration)?.unwrap_or(DEFAULT_PLUGIN_TIME),
+        };
+        Ok(FilterPlan {
+            plugin: Placed { value: plugin, place: self.place(&filter.plugin) },
+            tables: self.table_set(&filter.tables, TablePattern::parse)?,
+        })
+    }
+
+    fn expand_json(&self, value: Value) -> Result<Value> {
+        Ok(match value {
+            Value::String(text) => self.variables.expand(&text)?.into(),
+            Value::Array(items) => {
+                items.into_iter().map(|item| self.expand_json(item)).collect::<Result<_>>()?
+            }
+            Value::Object(members) => members
+                .into_iter()
+                .map(|(key, member)| Ok((key, self.expand_json(member)?)))
+                .collect::<Result<_>>()?,
+            scalar => scalar,
+        })
+    }
+
+    fn rule(&self, table: &raw::Table) -> Result<TableRule> {
+        let names = |list: &Option<Vec<Text>>| -> Result<Vec<_>> {
+            list.iter().flatten().map(|name| self.read_placed(name, column_name)).collect()
+        };
+        let mut rule = TableRule {
+            pattern: self.read_placed(&table.pattern, TablePattern::parse)?,
+            condition: table.condition.as_ref().map(|c| self.read_placed(c, Expr::parse)).transpose()?,
+            to: self.read_optional(&table.to, Template::parse_table_name)?,
+            add: self.by_column(&table.add, Template::parse)?,
+            rename: self.by_column(&table.rename, column_name)?,
+            drop: names(&table.drop)?,
+            key: table.key.is_some().then(|| names(&table.key)).transpose()?,
+            scope: names(&table.scope)?,
+            fingerprint: String::new(),
+        };
+        rule.fingerprint = fingerprint(&rule);
+        Ok(rule)
+    }
+
+    /// Reads a mapping whose keys are columns.
+    fn by_column<T>(
+        &self,
+        mapping: &Option<Spanned<IndexMap<String, Text>>>,
+        parse: fn(&str) -> Result<T>,
+    ) -> Result<Vec<(Placed<String>, T)>> {
+        let Some(mapping) = mapping else { return Ok(Vec::new()) };
+        let entry = |(name, value): (&String, &Text)| {
+            // Keys carry no place of their own, but each stands before its value, on its line.
+            let mut place = self.place(value);
+            let before = self.document.text.get(..place.span.start).unwrap_or_default();
+            place.span.start = before.rfind('\n').map_or(0, |end| end + 1);
+            let place = place.narrow(name);
+            let name = column_name(name).map_err(|error| error.at(&place))?;
+            Ok((Placed { value: name, place }, self.read(value, parse)?))
+        };
+        mapping.value.iter().map(entry).collect()
+    }
+
+    pub(crate) fn table_set(
+        &self,
+        patterns: &Option<Vec<Text>>,
+        parse: impl Fn(&str) -> Result<TablePattern>,
+    ) -> Result<TableSet> {
+        let patterns = match patterns {
+            Some(patterns) => patterns.iter().map(|text| self.read(text, &parse)).collect(),
+            None => parse("*").map(|all| vec![all]),
+        };
+        patterns.map(TableSet)
+    }
+
+    pub(crate) fn file(&self, text: &Text) -> Result<PathBuf> {
+        self.read(text, |path| Ok(self.variables.folder.join(path)))
+    }
+
+    /// Expands a string's variables and parses it. Any error points at the string.
+    pub(crate) fn read<T>(&self, text: &Text, parse: impl Fn(&str) -> Result<T>) -> Result<T> {
+        let parsed = self.variables.expand(&text.value).and_then(|text| parse(&text));
+        parsed.map_err(|error| error.at(&self.place(text)))
+    }
+
+    fn read_placed<T>(&self, text: &Text, parse: fn(&str) -> Result<T>) -> Result<Placed<T>> {
+        Ok(Placed { value: self.read(text, parse)?, place: self.place(text) })
+    }
+
+    fn read_optional<T>(
+        &self,
+        text: &Option<Text>,
+        parse: impl Fn(&str) -> Result<T>,
+    ) -> Result<Option<T>> {
+        text.as_ref().map(|text| self.read(text, parse)).transpose()
+    }
+
+    pub(crate) fn place<T>(&self, spanned: &Spanned<T>) -> Place {
+        self.locate(Some(spanned.referenced))
+    }
+
+    pub(crate) fn locate(&self, location: Option<Location>) -> Place {
+        let span = location.map(|location| location.span());
+        let start = span.and_then(|span| span.byte_offset()).unwrap_or(0) as usize;
+        let length = span.and_then(|span| span.byte_len()).unwrap_or(0) as usize;
+        Place { document: self.document.clone(), span: start..start + length }
+    }
+}
+
+/// Checkpoints hold a hash of this, so its form must not change with the code's.
+fn fingerprint(rule: &TableRule) -> String {
+    let names = |list: &[Placed<String>]| list.iter().map(|name| json!(name.value)).collect::<Value>();
+    json!([
+        rule.condition.as_ref().map(|condition| &condition.value),
+        rule.add.iter().map(|(name, value)| json!([name.value, value])).collect::<Value>(),
+        rule.rename.iter().map(|(old, new)| json!([old.value, new])).collect::<Value>(),
+        names(&rule.drop),
+        rule.key.as_deref().map(names),
+    ])
+    .to_string()
+}
+
+fn column_name(name: &str) -> Result<String> {
+    match name {
+        "" => Err(Error::invalid("a column's name cannot be empty")),
+        name => Ok(name.to_owned()),
+    }
+}
+
+fn size(text: &str, least: usize) -> Result<usize> {
+    let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| size.0.try_into().ok());
+    bytes.filter(|&bytes| bytes >= least).ok_or_else(|| {
+        Error::invalid(format!("`{text}` is not a size of at least {}MiB", least / MIB))
+            .help("write it like `256MiB`")
+    })
+}
+
+fn duration(text: &str) -> Result<Duration> {
+    humantime::parse_duration(text).ok().filter(|time| !time.is_zero()).ok_or_else(|| {
+        Error::invalid(format!("`{text}` is not a length of time")).help("write it like `10s` or `500ms`")
+    })
+}

@@ -1,0 +1,98 @@
+//! Keeping passwords out of everything that is printed.
+
+use std::{fmt, ops::Range, path::Path};
+
+use percent_encoding::percent_decode_str;
+use url::Url;
+use weir_model::{Error, Result};
+
+/// Parameters that name a file, and so are relative to the manifest.
+const FILE_PARAMETERS: &[&str] = &["ssl-ca", "sslrootcert", "sslcert", "sslkey"];
+
+/// A server's address and credentials. It prints as the address alone.
+#[derive(Clone, PartialEq)]
+pub struct ServerUrl(Url);
+
+impl ServerUrl {
+    pub(crate) fn parse(text: &str, schemes: &[&str], folder: &Path) -> Result<Self> {
+        let refuse = |cause: &dyn fmt::Display| {
+            Error::invalid(format!("the URL cannot be used: {cause}")).help(format!(
+                "write `{}://user:${{PASSWORD}}@host:port/database`; a variable's value is escaped for you",
+                schemes[0]
+            ))
+        };
+        let mut url = Url::parse(text).map_err(|error| refuse(&error))?;
+        if !schemes.contains(&url.scheme()) {
+            return Err(refuse(&format_args!("it does not start with `{}://`", schemes[0])));
+        }
+        // Then the password held `/`, `?` or `#`, and part of it would be taken for the address.
+        if url.username().is_empty() && text.contains('@') && !text.contains("=")
+            || url.path().contains('@')
+            || url.fragment().is_some()
+        {
+            return Err(refuse(&"it holds a `/`, `?` or `#` that is not escaped"));
+        }
+        let parameters: Vec<_> = url.query_pairs().into_owned().collect();
+        url.set_query(None);
+        for (name, value) in parameters {
+            let value = match FILE_PARAMETERS.contains(&name.as_str()) {
+                true => folder.join(value).to_string_lossy().into_owned(),
+                false => value,
+            };
+            url.query_pairs_mut().append_pair(&name, &value);
+        }
+        Ok(Self(url))
+    }
+
+    /// The whole URL, password included, for a driver.
+    pub fn expose(&self) -> &Url {
+        &self.0
+    }
+
+    pub fn database(&self) -> Option<String> {
+        let name = percent_decode_str(self.0.path().trim_matches('/')).decode_utf8_lossy();
+        (!name.is_empty()).then(|| name.into_owned())
+    }
+}
+
+impl fmt::Display for ServerUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://{}", self.0.scheme(), &self.0[url::Position::BeforeHost..url::Position::AfterPath])
+    }
+}
+
+impl fmt::Debug for ServerUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// The manifest's text with what looks like a secret starred out, byte for byte, so that places
+/// still fit.
+pub(crate) fn blank(text: &str) -> String {
+    let blank_line = |line: &str| {
+        let mut line = line.to_owned();
+        let named = ["password", "secret", "token", "api_key"].map(|word| named_value(&line, word));
+        for secret in named.into_iter().chain([url_password(&line)]).flatten() {
+            let text = &line[secret.clone()];
+            if !text.trim_matches([' ', '"', '\'']).starts_with("${") || text.contains(":-") {
+                line.replace_range(secret.clone(), &"*".repeat(secret.len()));
+            }
+        }
+        line
+    };
+    text.split_inclusive('\n').map(blank_line).collect()
+}
+
+fn url_password(line: &str) -> Option<Range<usize>> {
+    let user = line.find("://").map_or_else(|| line.find(": "), |at| Some(at + 1))? + 2;
+    let end = line.rfind('@')?;
+    Some(user + line.get(user..end)?.find(':')? + 1..end)
+}
+
+/// What follows `word:` or `word=`, to the end of the line.
+fn named_value(line: &str, word: &str) -> Option<Range<usize>> {
+    let lower = line.to_ascii_lowercase();
+    let start = lower.find(&format!("{word}: ")).or_else(|| lower.find(&format!("{word}=")))?;
+    Some(start + word.len() + 1..line.trim_end().len())
+}

@@ -1,0 +1,109 @@
+use weir_model::TableName;
+
+use super::*;
+
+const WHOLE: &str = r#"name: users
+source:
+  type: mysql
+  url: mysql://weir:${DB_PASSWORD}@127.0.0.1:3306/shop
+  tables: ["t_*", "crm.lead?"]
+  snapshot: initial
+filters:
+  - plugin: mask.wasm
+    tables: [t_user]
+    config: { columns: [email], country: no, region: "${REGION:-eu}" }
+    limits: { memory: 64MiB, time: 2s }
+    allow: { http: [], dirs: [], env: [] }
+tables:
+  - match: t_user
+    where: flag = 0
+    to: t_user_2
+    add: { shard: "eu/{database}" }
+    key: [shard, id]
+    scope: [shard]
+    mode: mirror
+    rename: { nick: nickname }
+    drop: [password]
+loader:
+  type: postgres
+  url: postgres://weir:hunter2@127.0.0.1/reports
+order: table
+on_error: stop
+limits: { rows_per_second: 50000, memory: 256MiB }
+"#;
+
+fn plan(text: &str) -> Result<Plan> {
+    let environment = |name: &str| (name == "DB_PASSWORD").then(|| "p@ss/w#rd: ${X}".to_owned());
+    parse(Path::new("etc/users.yaml"), text, &environment)
+}
+
+fn refusal(from: &str, to: &str) -> Error {
+    assert!(WHOLE.contains(from));
+    plan(&WHOLE.replace(from, to)).unwrap_err()
+}
+
+#[test]
+fn every_key_reaches_the_plan() {
+    let plan = plan(WHOLE).unwrap();
+
+    let SourcePlan::MySql(source) = &plan.source.value else { panic!("not MySQL") };
+    let selects = |database, table| source.tables.contains(&TableName::new(database, table));
+    assert!(selects("shop", "T_USER") && selects("crm", "leads") && !selects("crm", "t_user"));
+    let plugin = &plan.filters[0].plugin.value;
+    assert_eq!(plugin.path, Path::new("etc/mask.wasm"));
+    assert_eq!(plugin.config, r#"{"columns":["email"],"country":"no","region":"eu"}"#);
+    assert_eq!((plugin.memory, plugin.time.as_secs()), (64 << 20, 2));
+    let shard = plan.rules[0].add[0].1.constant_for(&TableName::new("shop", "t_user"));
+    assert_eq!(shard.as_deref(), Some("eu/shop"));
+    assert_eq!(plan.limits, Limits { rows_per_second: Some(50_000), memory: 256 << 20 });
+}
+
+#[test]
+fn a_variable_stays_inside_the_password() {
+    let SourcePlan::MySql(source) = plan(WHOLE).unwrap().source.value else { panic!("not MySQL") };
+    let password = percent_encoding::percent_decode_str(source.url.expose().password().unwrap());
+    assert_eq!(password.decode_utf8().unwrap(), "p@ss/w#rd: ${X}");
+    assert_eq!(source.url.to_string(), "mysql://127.0.0.1:3306/shop");
+}
+
+#[test]
+fn mistakes_are_named_with_their_line_and_remedy() {
+    for (from, to, expected) in [
+        ("rename:", "renam:", "users.yaml:21:5: unknown key `renam` (help: did you mean `rename`?)"),
+        ("type: postgres", "type: postgress", "24:9: `postgress` is not supported here (help: did"),
+        ("${DB_PASSWORD}", "${NOPE}", "4:8: the variable NOPE is not set"),
+        ("flag = 0", "flag = = 0", "15:12: `where` is not an SQL expression"),
+        ("flag = 0", "now() > 0", "15:12: `where` cannot use `now()`"),
+        ("{database}", "{databse}", "did you mean `database`?"),
+        ("t_user_2", "\"{op}\"", "16:9: this cannot name a table"),
+        ("64MiB", "64", "11:23: `64` is not a size"),
+        ("snapshot: initial", "start: { file: b.1 }", "takes either `gtid`, or `file` and `offset`"),
+        ("3306/shop", "3306", "5:12: no database is named"),
+    ] {
+        let message = refusal(from, to).to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn no_error_shows_a_password() {
+    for broken in ["hunter2@127.0.0.1:port/", "12/hunter2@127.0.0.1/", "hunter2#@127.0.0.1/"] {
+        let error = refusal("hunter2@127.0.0.1/", broken);
+        assert!(!format!("{error:?}").contains("hunter2"), "{error:?}");
+    }
+}
+
+#[test]
+fn a_file_saved_on_windows_reads_the_same() {
+    let saved = format!("\u{feff}{}", WHOLE.replace('\n', "\r\n"));
+    let (clean, saved) = (plan(WHOLE).unwrap(), plan(&saved).unwrap());
+    assert!(saved.connects_like(&clean));
+    assert_eq!(saved.rules[0].fingerprint, clean.rules[0].fingerprint);
+    assert_eq!(saved.rules[0].drop[0].place.line_and_column(), (22, 12));
+}
+
+#[test]
+fn an_endless_condition_is_refused() {
+    let message = refusal("flag = 0", &"flag = 0 OR ".repeat(5000)).message;
+    assert!(message.contains("over 500"), "{message}");
+}

@@ -1,0 +1,71 @@
+//! `${VAR}`, `${VAR:-default}` and `${file:PATH}`.
+//!
+//! They expand inside strings that YAML has already parsed, and only once, so a value can change
+//! neither the manifest's structure nor another variable.
+
+use std::path::Path;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use weir_model::{Error, Result};
+
+pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// A colon stays, so that one variable can hold `user:password`.
+const CREDENTIALS: &AsciiSet = &NON_ALPHANUMERIC.remove(b':');
+
+pub(crate) struct Variables<'a> {
+    pub folder: &'a Path,
+    pub environment: Environment<'a>,
+}
+
+impl Variables<'_> {
+    pub(crate) fn expand(&self, text: &str) -> Result<String> {
+        self.substitute(text, |_, _| false)
+    }
+
+    /// Escapes what lands in the user and password, where `@`, `/` or `#` would end them.
+    pub(crate) fn expand_url(&self, text: &str) -> Result<String> {
+        self.substitute(text, |before, after| {
+            before.contains("://") && !before.contains('@') && after.contains('@')
+        })
+    }
+
+    fn substitute(&self, mut rest: &str, escape: fn(&str, &str) -> bool) -> Result<String> {
+        let mut out = String::new();
+        while let Some((before, reference)) = rest.split_once("${") {
+            if let Some(before) = before.strip_suffix('$') {
+                out.extend([before, "${"]);
+                rest = reference;
+                continue;
+            }
+            let (name, after) = reference.split_once('}').ok_or_else(|| {
+                Error::invalid("`${` is never closed").help("add `}`, or write `$${` for the text itself")
+            })?;
+            out.push_str(before);
+            let value = self.look_up(name)?;
+            if escape(&out, after) {
+                out.extend(utf8_percent_encode(&value, CREDENTIALS));
+            } else {
+                out.push_str(&value);
+            }
+            rest = after;
+        }
+        Ok(out + rest)
+    }
+
+    fn look_up(&self, reference: &str) -> Result<String> {
+        if let Some(path) = reference.strip_prefix("file:") {
+            let text = std::fs::read_to_string(self.folder.join(path))
+                .map_err(|error| Error::invalid(format!("cannot read {path}: {error}")))?;
+            return Ok(text.trim_end_matches(['\r', '\n']).to_owned());
+        }
+        if let Some((name, default)) = reference.split_once(":-") {
+            let value = (self.environment)(name).filter(|value| !value.is_empty());
+            return Ok(value.unwrap_or_else(|| default.to_owned()));
+        }
+        (self.environment)(reference).ok_or_else(|| {
+            Error::invalid(format!("the variable {reference} is not set"))
+                .help(format!("export it, or give a default: `${{{reference}:-value}}`"))
+        })
+    }
+}

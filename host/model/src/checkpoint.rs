@@ -1,0 +1,60 @@
+//! What a target remembers about the rows that it holds. These types are a stored format.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Position, Scope, TransactionId};
+
+/// Stored with every pipeline's checkpoints. Raise it when an older weir would misread them.
+pub const CHECKPOINT_FORMAT: i64 = 1;
+
+/// The way from one source table to one target table. Each has a checkpoint of its own.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Route {
+    pub source: String,
+    pub target: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// The transactions that the target holds whole.
+    pub done: Position,
+    /// Those that it holds in part, with how many of the source table's changes it has of each.
+    pub partial: Vec<(TransactionId, u64)>,
+    pub copy: CopyState,
+    /// A hash of the filters, `where` and mapping that made the newest rows.
+    pub logic: String,
+    /// Older rows came from other logic, or are missing.
+    pub stale: bool,
+    /// The pipeline no longer writes this route.
+    pub retired: bool,
+    pub scope: Scope,
+}
+
+/// How much of the source table's snapshot the target holds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CopyState {
+    /// Nothing has been written.
+    #[default]
+    Pending,
+    /// Some rows have been written: at least those up to the cursor, if there is one.
+    Begun(Option<Cursor>),
+    Done,
+}
+
+/// The key of the last row copied, as only its source needs to understand it.
+pub type Cursor = Vec<String>;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_1_still_opens() {
+        let stored = r#"{"done":{"a":[[1,5],[7,7]]},"partial":[[{"partition":"a","number":8},120]],"copy":{"begun":["42"]},"logic":"9f","stale":true,"retired":false,"scope":[["shard","eu"]]}"#;
+        let checkpoint: Checkpoint = serde_json::from_str(stored).unwrap();
+        assert_eq!(checkpoint.done.last("a"), Some(7));
+        assert_eq!(checkpoint.copy, CopyState::Begun(Some(vec!["42".into()])));
+        assert_eq!(serde_json::to_string(&checkpoint).unwrap(), stored);
+    }
+}

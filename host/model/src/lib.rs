@@ -1,0 +1,32 @@
+//! What every part of weir agrees on. Nothing here does I/O.
+//!
+//! A [`Source`] cuts its log into [`Segment`]s. Each decodes to [`Batch`]es: changes to one
+//! table, pointing at row images held as columns. A [`Filter`] turns images into images, and a
+//! [`Loader`] commits the resulting changes together with a [`Checkpoint`].
+
+mod array;
+mod batch;
+mod checkpoint;
+mod error;
+mod filter;
+mod loader;
+pub mod names;
+mod position;
+mod schema;
+mod source;
+pub mod text;
+mod value;
+
+pub use array::{Array, ArrayBuilder, Layout};
+pub use batch::{Batch, BatchBuilder, Change, Rows, Stamp};
+pub use checkpoint::{CHECKPOINT_FORMAT, Checkpoint, CopyState, Cursor, Route};
+pub use error::{Document, Error, ErrorKind, Place, Result};
+pub use filter::{Emitted, Filter, TableFilter};
+pub use loader::{Claim, Claimed, Fence, Loader, Placement, Scope, Write, Writer};
+pub use position::{Position, TransactionId};
+pub use schema::{Column, NativeType, Schema, TableName, Type};
+pub use source::{
+    Assignment, Bookmark, Chunk, CopyMethod, CopyRequest, Decoded, Event, Opened, Outlet, Reader,
+    Segment, Source, SourceTable, Transaction,
+};
+pub use value::Value;

@@ -1,0 +1,77 @@
+//! What the engine needs of a target.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use async_trait::async_trait;
+
+use crate::{Batch, Result, Route, Schema};
+
+#[async_trait]
+pub trait Loader: Send + Sync {
+    /// How many writers can usefully work at once.
+    fn max_writers(&self) -> usize;
+
+    /// Checks that the target can take these tables, and says where each goes. Changes nothing.
+    async fn inspect(&self, tables: &[Arc<Schema>]) -> Result<Vec<Placement>>;
+
+    /// Raises the pipeline's epoch and returns its checkpoints. Once this has returned, no
+    /// writer of an earlier epoch can commit, so the checkpoints are final.
+    async fn claim(&self, claim: &Claim) -> Result<Claimed>;
+
+    async fn writer(&self, fence: &Fence) -> Result<Box<dyn Writer>>;
+}
+
+/// One connection's worth of writing. After an error it is dropped, which abandons whatever it
+/// had not committed.
+#[async_trait]
+pub trait Writer: Send {
+    /// Creates the table, or the columns that it lacks. Called only between commits.
+    async fn prepare(&mut self, table: &Arc<Schema>) -> Result<()>;
+
+    /// Leaves the target as if each change were applied in turn. An insert replaces a row of the
+    /// same key, an update creates a missing row, and deleting a missing row does nothing.
+    /// Accepted is not durable: nothing shows until [`Self::commit`].
+    async fn write(&mut self, writes: &[Write]) -> Result<()>;
+
+    /// Makes the writes and these checkpoints durable, all or none, unless fenced off.
+    async fn commit(&mut self, checkpoints: &BTreeMap<Route, String>) -> Result<()>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placement {
+    /// Tables of one group must share a writer.
+    pub group: String,
+    /// Foreign keys tie the table to its group, so source order must hold across their changes.
+    pub tied: bool,
+}
+
+pub struct Claim {
+    pub pipeline: String,
+    /// Drawn at random by each run.
+    pub owner: String,
+    /// This owner has held the pipeline before, and must not take it back from a newer one.
+    pub renewal: bool,
+}
+
+pub struct Claimed {
+    pub fence: Fence,
+    pub checkpoints: BTreeMap<Route, String>,
+}
+
+/// A writer's right to commit, which the next claim takes away.
+#[derive(Clone, Debug)]
+pub struct Fence {
+    pub pipeline: String,
+    pub epoch: i64,
+}
+
+#[derive(Clone, Debug)]
+pub enum Write {
+    Changes(Batch),
+    /// Removes a table's rows within a scope. With no scope that is all of them, which a loader
+    /// refuses if it knows that another pipeline writes there.
+    Clear { table: String, scope: Scope },
+}
+
+/// Columns, with the values that mark a row of a merged table as one source table's.
+pub type Scope = Vec<(String, String)>;

@@ -1,0 +1,126 @@
+//! What a source gives the engine.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::mpsc;
+
+use crate::{Batch, Cursor, Position, Result, Schema, Stamp, TableName, TransactionId};
+
+#[async_trait]
+pub trait Source: Send + Sync {
+    /// Connects, and checks that reading can go on from `resume`, or can begin if there is none.
+    /// The engine calls this again after a transient error; a source never retries by itself.
+    async fn open(&self, resume: Option<&Bookmark>) -> Result<Opened>;
+}
+
+#[async_trait]
+pub trait Reader: Send {
+    /// Sends the log from [`Opened::start`] on, with the requested copies woven in. Returns only
+    /// at the end of the data; to stop sooner, the engine drops the future.
+    async fn read(self: Box<Self>, assignment: Assignment, outlet: Outlet) -> Result<()>;
+}
+
+/// All that a source needs to read on from some point.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Bookmark {
+    pub position: Position,
+    /// The source's own notes about that point, such as its tables' definitions.
+    pub memo: Arc<str>,
+}
+
+pub struct Opened {
+    pub start: Bookmark,
+    /// `None` if tables become known only as their changes arrive.
+    pub tables: Option<Vec<SourceTable>>,
+    /// Whether tables that the target lacks are to be copied.
+    pub snapshots: bool,
+    pub reader: Box<dyn Reader>,
+}
+
+pub struct SourceTable {
+    pub schema: Arc<Schema>,
+    pub estimated_rows: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    pub copies: Vec<CopyRequest>,
+    /// End at the log's present end, rather than follow it.
+    pub once: bool,
+    /// Aim to keep a segment within this many rows, so that a rate limit is smooth.
+    pub segment_rows: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CopyRequest {
+    pub table: TableName,
+    pub method: CopyMethod,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CopyMethod {
+    /// By key, between streamed changes, from the lowest of these cursors, or from the start if
+    /// there are none. A row may arrive both streamed and copied.
+    Chunks { after: Vec<Cursor> },
+    /// Every row exactly once, as of one point in the log, with no changes in between.
+    Whole,
+}
+
+/// A stretch of the log. Cutting it is serial and cheap; decoding it runs in parallel.
+pub struct Segment {
+    /// Holds every transaction completed so far.
+    pub end: Bookmark,
+    /// The transaction that goes on in the next segment, if the cut fell inside one.
+    pub open: Option<TransactionId>,
+    pub bytes: usize,
+    pub decode: Box<dyn FnOnce() -> Result<Decoded> + Send>,
+}
+
+pub struct Decoded {
+    pub transactions: Vec<Transaction>,
+    /// In source order for each table.
+    pub events: Vec<Event>,
+    /// Writes a transaction's id as the source's own tools do.
+    pub spell: fn(&TransactionId) -> String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Transaction {
+    pub id: TransactionId,
+    /// Microseconds since 1970, in UTC.
+    pub committed: Option<i64>,
+}
+
+pub enum Event {
+    Changes(Batch),
+    Truncate(TableName, Stamp),
+    /// Rows of a snapshot, as inserts.
+    Copied(Batch, Chunk),
+}
+
+/// Where some copied rows stand in their table's snapshot.
+#[derive(Clone, Debug)]
+pub struct Chunk {
+    pub first: bool,
+    pub last: bool,
+    /// Where a [`CopyMethod::Chunks`] copy can resume once these rows are committed.
+    pub cursor: Option<Cursor>,
+}
+
+/// Where a reader sends its segments. Sending waits while the pipeline is full.
+pub struct Outlet(mpsc::Sender<Segment>);
+
+impl Outlet {
+    pub fn new() -> (Self, mpsc::Receiver<Segment>) {
+        let (sender, receiver) = mpsc::channel(1);
+        (Self(sender), receiver)
+    }
+
+    pub async fn send(&self, segment: Segment) {
+        if self.0.send(segment).await.is_err() {
+            // The pipeline is stopping, and is about to drop the reader.
+            std::future::pending::<()>().await;
+        }
+    }
+}
