@@ -94,9 +94,18 @@ pub struct Transaction {
 
 pub enum Event {
     Changes(Batch),
-    Truncate(TableName, Stamp),
+    Truncate(Arc<Schema>, Stamp),
     /// Rows of a snapshot, as inserts.
     Copied(Batch, Chunk),
+}
+
+impl Event {
+    pub fn schema(&self) -> &Arc<Schema> {
+        match self {
+            Self::Changes(batch) | Self::Copied(batch, _) => &batch.schema,
+            Self::Truncate(schema, _) => schema,
+        }
+    }
 }
 
 /// Where some copied rows stand in their table's snapshot.

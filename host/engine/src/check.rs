@@ -1,0 +1,87 @@
+//! Finds what would go wrong, without writing anything.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use weir_model::{Assignment, Error, Event, Loader, Outlet, Reader, Result, Route, Schema, Source};
+
+use crate::{Logic, transform::Transform};
+
+/// How much of a log is read to learn its tables, where they are not known beforehand.
+const SAMPLE_BYTES: usize = 16 << 20;
+
+#[derive(Default)]
+pub struct Report {
+    pub routes: Vec<CheckedRoute>,
+    pub warnings: Vec<Error>,
+}
+
+pub struct CheckedRoute {
+    pub route: Route,
+    pub schema: Arc<Schema>,
+}
+
+/// Runs the source's tables through the logic and, if there is a loader, past the target.
+pub async fn check(source: &dyn Source, logic: &Logic, loader: Option<&dyn Loader>) -> Result<Report> {
+    let opened = source.open(None).await?;
+    let schemas = match opened.tables {
+        Some(tables) => tables.into_iter().map(|table| table.schema).collect(),
+        None => sample(opened.reader).await?,
+    };
+    let transforms = Transform::all(logic, &schemas).await?;
+    if let Some(loader) = loader {
+        loader.inspect(&Transform::targets(&transforms)).await?;
+    }
+    let outputs = transforms.iter().flat_map(|transform| &transform.outputs);
+    let routes = outputs.map(|it| CheckedRoute { route: it.route.clone(), schema: it.schema.clone() });
+    Ok(Report { routes: routes.collect(), warnings: warnings(logic, &Vec::from_iter(&transforms)) })
+}
+
+async fn sample(reader: Box<dyn Reader>) -> Result<Vec<Arc<Schema>>> {
+    let (outlet, mut segments) = Outlet::new();
+    let assignment = Assignment { copies: Vec::new(), once: true, segment_rows: usize::MAX };
+    let reading = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(reader.read(assignment, outlet)));
+    let (mut schemas, mut bytes) = (BTreeMap::new(), 0);
+    while bytes < SAMPLE_BYTES {
+        let Some(segment) = segments.recv().await else {
+            reading.await??;
+            break;
+        };
+        bytes += segment.bytes;
+        for event in (segment.decode)()?.events {
+            if let Event::Changes(batch) = event {
+                schemas.insert(batch.schema.name.clone(), batch.schema);
+            }
+        }
+    }
+    Ok(schemas.into_values().collect())
+}
+
+/// What is allowed, but is more likely a mistake. `transforms` must cover every source table.
+pub(crate) fn warnings(logic: &Logic, transforms: &[&Transform]) -> Vec<Error> {
+    let mut warnings = Vec::new();
+    for (index, rule) in logic.rules.iter().enumerate() {
+        if !transforms.iter().any(|transform| transform.rules.contains(&index)) {
+            let warning = Error::invalid(format!("`{}` applies to no table", rule.pattern.value));
+            let help = "check its spelling, and that no earlier entry matches the same tables";
+            warnings.push(warning.help(help).at(&rule.pattern.place));
+        }
+    }
+    for (index, (filter, _)) in logic.filters.iter().enumerate() {
+        if !transforms.iter().any(|transform| transform.uses_filter(index)) {
+            let warning = Error::invalid("this filter applies to no table");
+            warnings.push(warning.help("check the spelling of its `tables`").at(&filter.plugin.place));
+        }
+    }
+    let mut by_target = BTreeMap::<_, Vec<_>>::new();
+    for output in transforms.iter().flat_map(|transform| &transform.outputs) {
+        by_target.entry(output.route.target.to_lowercase()).or_default().push(output);
+    }
+    for outputs in by_target.into_values().filter(|outputs| outputs.len() > 1) {
+        let scopes: std::collections::BTreeSet<_> = outputs.iter().map(|it| &it.scope).collect();
+        if scopes.len() < outputs.len() || scopes.contains(&Vec::new()) {
+            let (first, second) = (&outputs[0].route, &outputs[1].route);
+            warnings.push(crate::ledger::unscoped(first, second, "rows with equal keys overwrite each other"));
+        }
+    }
+    warnings
+}

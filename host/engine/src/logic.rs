@@ -1,0 +1,102 @@
+//! The user's filters and rules, and what they come to for each table.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use sha2::{Digest, Sha256};
+use tokio::sync::Mutex;
+use weir_manifest::{FilterPlan, Plan, TableRule};
+use weir_model::{Filter, Loader, Placement, Result, Schema, TableName};
+
+use crate::transform::Transform;
+
+/// Everything about a pipeline that can change while it runs.
+pub struct Logic {
+    pub(crate) filters: Vec<(FilterPlan, Arc<dyn Filter>)>,
+    pub(crate) rules: Vec<TableRule>,
+    /// Two with the same identity behave alike.
+    pub(crate) identity: String,
+}
+
+impl Logic {
+    /// `filters` has one entry for each of the plan's.
+    pub fn new(plan: &Plan, filters: Vec<Arc<dyn Filter>>) -> Self {
+        let filters: Vec<_> = plan.filters.iter().cloned().zip(filters).collect();
+        let of_filters = filters.iter().map(|(FilterPlan { plugin, tables }, filter)| {
+            let limits = (plugin.value.memory, plugin.value.time);
+            format!("{} {limits:?} {tables:?}", filter.identity())
+        });
+        let of_rules = plan.rules.iter().map(|rule| {
+            let scope: Vec<_> = rule.scope.iter().map(|column| &column.value).collect();
+            format!("{} {} {:?} {scope:?}", rule.pattern.value, rule.fingerprint, rule.to)
+        });
+        let identity = digest(of_filters.chain(of_rules));
+        Self { filters, rules: plan.rules.clone(), identity }
+    }
+
+    /// The index of the rule that applies to a table.
+    pub(crate) fn rule_for(&self, table: &TableName) -> Option<usize> {
+        self.rules.iter().position(|rule| rule.pattern.value.matches(table))
+    }
+}
+
+/// Checkpoints hold these, so the form is fixed.
+pub(crate) fn digest(parts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update(part.as_ref());
+        hasher.update([0]);
+    }
+    hex::encode(&hasher.finalize()[..8])
+}
+
+/// A source table's transform, checked against the target.
+pub(crate) struct Bound {
+    pub transform: Transform,
+    /// One for each of the transform's outputs.
+    pub placements: Vec<Placement>,
+}
+
+/// One [`Logic`] at work. Dropping it frees its plugins whole.
+pub(crate) struct Generation {
+    pub logic: Arc<Logic>,
+    pub loader: Arc<dyn Loader>,
+    /// Each table under the last schema that it was seen with.
+    tables: Mutex<BTreeMap<TableName, Arc<Bound>>>,
+}
+
+impl Generation {
+    /// Binds the tables that are known beforehand, so that mistakes show before a row moves.
+    pub(crate) async fn new(
+        logic: Arc<Logic>,
+        transforms: Vec<Transform>,
+        loader: Arc<dyn Loader>,
+    ) -> Result<Arc<Self>> {
+        let bound = place(transforms, &*loader).await?;
+        let tables = bound.into_iter().map(|table| (table.transform.input.name.clone(), table));
+        Ok(Arc::new(Self { logic, loader, tables: Mutex::new(tables.collect()) }))
+    }
+
+    pub(crate) async fn bind(&self, schema: &Arc<Schema>) -> Result<Arc<Bound>> {
+        let mut tables = self.tables.lock().await;
+        if let Some(known) = tables.get(&schema.name).filter(|it| it.transform.input == *schema) {
+            return Ok(known.clone());
+        }
+        let transform = Transform::new(&self.logic, schema).await?;
+        let bound = place(vec![transform], &*self.loader).await?.swap_remove(0);
+        tables.insert(schema.name.clone(), bound.clone());
+        Ok(bound)
+    }
+
+    pub(crate) async fn all(&self) -> Vec<Arc<Bound>> {
+        self.tables.lock().await.values().cloned().collect()
+    }
+}
+
+async fn place(transforms: Vec<Transform>, loader: &dyn Loader) -> Result<Vec<Arc<Bound>>> {
+    let mut placements = loader.inspect(&Transform::targets(&transforms)).await?.into_iter();
+    let bind = |transform: Transform| {
+        let placements = placements.by_ref().take(transform.outputs.len()).collect();
+        Arc::new(Bound { transform, placements })
+    };
+    Ok(transforms.into_iter().map(bind).collect())
+}

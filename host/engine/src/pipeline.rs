@@ -1,0 +1,94 @@
+//! The one retry loop.
+//!
+//! After any transient error, from any part, everything starts again from the target's
+//! checkpoints. That is also what happens after a crash, so there is one way to recover, and no
+//! connector has to work out whether a commit that it never heard back from took effect.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{sync::watch, time::Instant};
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+use weir_manifest::{Limits, Order};
+use weir_model::{Claim, Error, ErrorKind, Loader, Result, Source};
+
+use crate::{
+    Logic, Progress, Proposal,
+    reload::Reloader,
+    session::{self, Ended},
+};
+
+const FIRST_DELAY: Duration = Duration::from_millis(100);
+const LONGEST_DELAY: Duration = Duration::from_secs(10);
+/// How long `once` goes on trying without getting anywhere.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Pipeline {
+    pub name: String,
+    pub source: Arc<dyn Source>,
+    pub loader: Arc<dyn Loader>,
+    pub order: Order,
+    pub limits: Limits,
+    /// End at the source's present end, rather than follow it.
+    pub once: bool,
+    pub progress: Arc<Progress>,
+    /// Asks the pipeline to load what it has read, and return.
+    pub stop: CancellationToken,
+}
+
+impl Pipeline {
+    /// Runs `logic`, and then each proposal that proves sound, until the end or a lasting error.
+    pub async fn run(
+        &self,
+        logic: Arc<Logic>,
+        proposals: watch::Receiver<Option<Proposal>>,
+    ) -> Result<()> {
+        let mut reloader = Reloader::new(logic, proposals, self.progress.clone());
+        let owner = format!("{:032x}", fastrand::u128(..));
+        let mut claim = Claim { pipeline: self.name.clone(), owner, renewal: false };
+        let mut outage: Option<Outage> = None;
+        loop {
+            let (began, before) = (Instant::now(), self.progress.tallies());
+            let error = match session::run(self, &mut claim, &mut reloader).await {
+                Ok(Ended::ToCopy) if !self.stop.is_cancelled() => continue,
+                Ok(_) => return Ok(()),
+                Err(error) if error.kind == ErrorKind::Transient => error,
+                Err(error) => return Err(error),
+            };
+            let idle_but_well = !self.once && began.elapsed() > PATIENCE;
+            if idle_but_well || self.progress.tallies() != before {
+                outage = None;
+            }
+            let delay = outage.get_or_insert_with(Outage::new).delay(self.once, &error)?;
+            warn!("{}; trying again in {:.1} s", error.message, delay.as_secs_f64());
+            if self.stop.run_until_cancelled(tokio::time::sleep(delay)).await.is_none() {
+                return if self.once { Err(error) } else { Ok(()) };
+            }
+        }
+    }
+}
+
+/// A run of failures with no progress between them.
+struct Outage {
+    began: Instant,
+    next_delay: Duration,
+}
+
+impl Outage {
+    fn new() -> Self {
+        Self { began: Instant::now(), next_delay: FIRST_DELAY }
+    }
+
+    fn delay(&mut self, once: bool, error: &Error) -> Result<Duration> {
+        let delay = self.next_delay.mul_f64(0.75 + fastrand::f64() / 2.0);
+        self.next_delay = LONGEST_DELAY.min(self.next_delay * 2);
+        if !once {
+            return Ok(delay);
+        }
+        let left = PATIENCE.checked_sub(self.began.elapsed()).ok_or_else(|| {
+            let error = error.clone().within(format_args!("gave up after {} s", PATIENCE.as_secs()));
+            error.help("nothing is lost: run the same command again once the cause has passed")
+        })?;
+        Ok(delay.min(left))
+    }
+}
