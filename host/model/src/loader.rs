@@ -39,10 +39,9 @@ pub trait Writer: Send {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Placement {
-    /// Tables of one group must share a writer.
+    /// Tables of one group share a writer, which gets their changes in source order. A group is
+    /// one table under all its names, or several that foreign keys tie together.
     pub group: String,
-    /// Foreign keys tie the table to its group, so source order must hold across their changes.
-    pub tied: bool,
 }
 
 pub struct Claim {

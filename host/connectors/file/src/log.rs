@@ -1,0 +1,120 @@
+//! Turns lines into segments, and knows which lines are behind it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use weir_formats::canal::{Catalog, Message, Outline};
+use weir_manifest::TableSet;
+use weir_model::{
+    Bookmark, Decoded, Error, EventsBuilder, Outlet, Position, Result, Segment, Transaction,
+    TransactionId,
+};
+
+use crate::{input::Input, lines::Line};
+
+/// A pipe's lines are new in each run, so the run's number stands above these bits.
+const LINE_BITS: u32 = 40;
+/// No JSON starts with one of these.
+const COMMENT_MARKS: &[u8] = b"#/*";
+
+/// Stored with the checkpoints, so the form is fixed.
+#[derive(Default, Serialize, Deserialize)]
+struct Memo {
+    /// For each file, the checksum of the lines read.
+    files: BTreeMap<Arc<str>, u32>,
+    /// How many runs have read from a pipe.
+    streams: u64,
+    tables: Vec<Outline>,
+}
+
+pub(crate) struct Log {
+    position: Position,
+    memo: Memo,
+    catalog: Catalog,
+    tables: TableSet,
+}
+
+impl Log {
+    pub(crate) fn new(resume: Option<&Bookmark>, tables: TableSet) -> Result<Self> {
+        let memo = resume.map(|bookmark| serde_json::from_str::<Memo>(&bookmark.memo)).transpose();
+        let memo = memo.map_err(|_| {
+            Error::misconfigured("the target's checkpoint comes from another type of source")
+                .help("give this pipeline a `name` of its own")
+        })?;
+        let mut memo = memo.unwrap_or_default();
+        let position = resume.map(|bookmark| bookmark.position.clone()).unwrap_or_default();
+        Ok(Self { position, catalog: Catalog::new(std::mem::take(&mut memo.tables))?, memo, tables })
+    }
+
+    pub(crate) fn begin_stream(&mut self) {
+        self.memo.streams += 1;
+    }
+
+    pub(crate) fn bookmark(&mut self) -> Result<Bookmark> {
+        self.memo.tables = self.catalog.outlines();
+        let memo = serde_json::to_string(&self.memo).map_err(Error::fatal)?;
+        Ok(Bookmark { position: self.position.clone(), memo: memo.into() })
+    }
+
+    /// Sends those of `lines` that are new, up to the first that is no message.
+    pub(crate) async fn send(&mut self, input: &Input, lines: &[Line], outlet: &Outlet) -> Result<()> {
+        let (mut messages, mut bytes) = (Vec::new(), 0);
+        let outcome = lines.iter().try_for_each(|line| {
+            let run = if input.stream { self.memo.streams << LINE_BITS } else { 0 };
+            let id = TransactionId { partition: input.name.clone(), number: run | line.number };
+            if let Some(last) = self.position.last(&input.name).filter(|&last| id.number <= last) {
+                let differs = id.number == last && self.memo.files.get(&input.name) != Some(&line.checksum);
+                return if differs { Err(changed(input, last)) } else { Ok(()) };
+            }
+            let message = self.read(&line.text).map_err(|error| error.within(spell(&id)))?;
+            self.position.insert(&input.name, 0..=id.number);
+            self.memo.files.insert(input.name.clone(), line.checksum);
+            bytes += line.text.len();
+            messages.extend(message.map(|message| (id, message, line.text.clone())));
+            Ok(())
+        });
+        if bytes > 0 {
+            let decode = Box::new(|| decode(messages));
+            outlet.send(Segment { end: self.bookmark()?, open: None, bytes, decode }).await;
+        }
+        outcome
+    }
+
+    /// Refuses a file that ends before the lines read from it did.
+    pub(crate) fn check_length(&self, input: &Input, lines: u64) -> Result<()> {
+        match self.position.last(&input.name) {
+            Some(last) if !input.stream && lines < last => Err(changed(input, last)),
+            _ => Ok(()),
+        }
+    }
+
+    fn read(&mut self, line: &[u8]) -> Result<Option<Message>> {
+        if line.first().is_some_and(|first| COMMENT_MARKS.contains(first)) {
+            return Ok(None);
+        }
+        self.catalog.read(utf8(line)?, |table| self.tables.contains(table))
+    }
+}
+
+fn decode(messages: Vec<(TransactionId, Message, Bytes)>) -> Result<Decoded> {
+    let (mut events, mut transactions) = (EventsBuilder::default(), Vec::new());
+    for ((id, message, line), index) in messages.into_iter().zip(0..) {
+        message.decode(utf8(&line)?, index, &mut events).map_err(|error| error.within(spell(&id)))?;
+        transactions.push(Transaction { id, committed: message.committed });
+    }
+    Ok(Decoded { transactions, events: events.finish()?, spell })
+}
+
+fn utf8(line: &[u8]) -> Result<&str> {
+    str::from_utf8(line).map_err(|error| Error::rejected(error).help("save the file as UTF-8"))
+}
+
+fn spell(id: &TransactionId) -> String {
+    format!("{}:{}", id.partition, id.number % (1 << LINE_BITS))
+}
+
+fn changed(input: &Input, lines: u64) -> Error {
+    Error::fatal(format!("{} has changed within the {lines} lines that were already loaded", input.name))
+        .help("append new messages, or save them under a new file name; to load it all again, give the pipeline a new `name`")
+}

@@ -1,0 +1,4 @@
+//! Change-message formats, and the MySQL types that they name.
+
+pub mod canal;
+pub mod mysql;
