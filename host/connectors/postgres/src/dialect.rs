@@ -1,0 +1,157 @@
+//! PostgreSQL's SQL. Every literal is quoted, so the column's own type reads it and none is cast.
+
+use weir_model::{Column, Result, Type, Value, text::Civil};
+use weir_sql::{Binding, Dialect, Question, Script, Table};
+
+use crate::Postgres;
+
+/// The most decimals of a second that PostgreSQL keeps.
+const MAX_DIGITS: u8 = 6;
+
+impl Dialect for Postgres {
+    const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+    const FOR_SHARE: &str = " FOR SHARE";
+    const FOR_UPDATE: &str = " FOR UPDATE";
+    const MAX_NAME: usize = 63;
+
+    fn ask(question: Question<'_>) -> String {
+        let id = |table| format!("{}::regclass", Self::text(&Self::quote(table)));
+        match question {
+            Question::Tables => "SELECT relname FROM pg_class WHERE relkind IN ('r', 'p')
+                AND pg_table_is_visible(oid) AND relnamespace <> 'pg_catalog'::regnamespace"
+                .into(),
+            Question::ForeignKeys => "SELECT a.relname, b.relname FROM pg_constraint
+                JOIN pg_class a ON a.oid = conrelid JOIN pg_class b ON b.oid = confrelid
+                WHERE contype = 'f' AND pg_table_is_visible(a.oid)"
+                .into(),
+            Question::Columns(table) => format!(
+                "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
+                WHERE attrelid = {} AND attnum > 0 AND NOT attisdropped",
+                id(table)
+            ),
+            Question::UniqueKeys(table) => format!(
+                "SELECT indexrelid, attname FROM pg_index CROSS JOIN generate_series(0, indnkeyatts - 1) part
+                LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[part] AND indpred IS NULL
+                WHERE indrelid = {} AND (indisunique OR indisexclusion)",
+                id(table)
+            ),
+            Question::Triggers(table) => {
+                format!("SELECT tgname FROM pg_trigger WHERE tgrelid = {} AND NOT tgisinternal", id(table))
+            }
+            Question::CannotWrite(table) => format!(
+                "SELECT format('%s lacks %s on %s', current_user, needed, {0}),
+                    format('run `GRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %I`', {0}, current_user)
+                FROM unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) needed
+                WHERE NOT has_table_privilege({0}, needed)",
+                id(table)
+            ),
+            Question::CannotCreate(table) => format!(
+                "SELECT format('%s may not create the table %I', current_user, {}),
+                    format('run `GRANT USAGE, CREATE ON SCHEMA %I TO %I`', coalesce(current_schema(), 'public'), current_user)
+                WHERE has_schema_privilege(current_schema(), 'CREATE') IS NOT TRUE",
+                Self::text(table)
+            ),
+        }
+    }
+
+    fn write_text(text: &str, sql: &mut String) {
+        // In this form a backslash means the same whatever the server's settings.
+        sql.push_str("E'");
+        for piece in text.split_inclusive(['\'', '\\']) {
+            sql.push_str(piece);
+            sql.extend(piece.chars().next_back().filter(|last| matches!(last, '\'' | '\\')));
+        }
+        sql.push('\'');
+    }
+
+    fn write_value(column: &Binding, value: Value<'_>, script: &mut Script) -> Result<(), &'static str> {
+        match value {
+            Value::Null => script.push("NULL"),
+            Value::Bytes(bytes) => script.push_hex(r"E'\\x", bytes, "'"),
+            Value::Text(text) => match column.stored {
+                Some(Type::Bytes) => script.push_hex(r"E'\\x", text.as_bytes(), "'"),
+                _ if text.contains('\0') => return Err("PostgreSQL's text cannot hold a NUL character"),
+                Some(Type::Date | Type::DateTime { .. } | Type::Timestamp { .. })
+                    if column.ty != Type::Text && micros(text).is_none() =>
+                {
+                    return Err("the calendar has no such day");
+                }
+                _ => Self::write_text(text, &mut script.sql),
+            },
+            Value::Float(value) => script.push(&format!("'{value:?}'")),
+            Value::Int(_) | Value::UInt(_) => script.push(&format!("'{value}'")),
+        }
+        Ok(())
+    }
+
+    fn declare(&self, column: &Column, _in_key: bool) -> String {
+        match column.ty {
+            Type::Bool => "boolean".into(),
+            Type::Int16 => "smallint".into(),
+            Type::Int32 => "integer".into(),
+            Type::Int64 => "bigint".into(),
+            Type::UInt64 => "numeric(20,0)".into(),
+            Type::Float32 => "real".into(),
+            Type::Float64 => "double precision".into(),
+            Type::Decimal { precision, scale } => format!("numeric({precision},{scale})"),
+            Type::Bytes => "bytea".into(),
+            Type::Json => "jsonb".into(),
+            Type::Date => "date".into(),
+            Type::Time { digits: digits @ ..=MAX_DIGITS } => format!("interval({digits})"),
+            Type::DateTime { digits: digits @ ..=MAX_DIGITS } => format!("timestamp({digits})"),
+            Type::Timestamp { digits: digits @ ..=MAX_DIGITS } => format!("timestamptz({digits})"),
+            _ => "text".into(),
+        }
+    }
+
+    fn stored_type(declared: &str) -> Option<Type> {
+        let (name, numbers) = split_type(declared);
+        let digits = numbers.first().map_or(MAX_DIGITS, |&digits| digits as u8);
+        Some(match (&*name, &numbers[..]) {
+            ("boolean", _) => Type::Bool,
+            ("smallint", _) => Type::Int16,
+            ("integer", _) => Type::Int32,
+            ("bigint", _) => Type::Int64,
+            ("real", _) => Type::Float32,
+            ("double precision", _) => Type::Float64,
+            ("numeric", &[precision, scale]) => Type::Decimal { precision, scale },
+            ("text" | "character varying" | "character", _) => Type::Text,
+            ("bytea", _) => Type::Bytes,
+            ("json" | "jsonb", _) => Type::Json,
+            ("date", _) => Type::Date,
+            ("interval" | "time without time zone", _) => Type::Time { digits },
+            ("timestamp without time zone", _) => Type::DateTime { digits },
+            ("timestamp with time zone", _) => Type::Timestamp { digits },
+            _ => return None,
+        })
+    }
+
+    fn upsert(table: &Table) -> String {
+        weir_sql::upsert_excluded(table)
+    }
+
+    fn equals(column: &Binding) -> (String, &'static str) {
+        let cast = if column.declared == "json" { "::jsonb" } else { "" };
+        (format!("{}{cast} = ", column.quoted), "")
+    }
+
+    fn delete_one(table: &Table, script: &mut Script, condition: impl Fn(&mut Script) -> Result<()>) -> Result<()> {
+        script.push(&format!("DELETE FROM {0} WHERE ctid = (SELECT ctid FROM {0} WHERE ", table.quoted));
+        condition(script)?;
+        // A ctid is unique only within one partition.
+        script.push(" LIMIT 1) AND ");
+        condition(script)
+    }
+}
+
+/// Takes `timestamp(3) with time zone` apart into `timestamp with time zone` and 3.
+pub(crate) fn split_type(declared: &str) -> (String, Vec<u16>) {
+    let mut parts = declared.split(['(', ')']);
+    let [head, numbers, tail] = [(); 3].map(|()| parts.next().unwrap_or_default());
+    (format!("{head}{tail}"), numbers.split(',').filter_map(|number| number.parse().ok()).collect())
+}
+
+/// Since 1970, if PostgreSQL's calendar has the day. It has no year 0.
+pub(crate) fn micros(text: &str) -> Option<i64> {
+    Civil::parse(text).filter(|civil| civil.year > 0)?.unix_micros()
+}

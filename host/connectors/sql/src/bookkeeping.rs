@@ -1,0 +1,122 @@
+//! `_weir_pipelines` and `_weir_checkpoints`.
+//!
+//! **Fencing.** A writer's transaction ends by reading its pipeline's epoch under a shared lock,
+//! and commits only if that is still its own. A claim raises the epoch under an exclusive lock. So
+//! each commit of the old epoch either ended before the claim read the checkpoints, or never
+//! happens. The lock is taken last so that a writer which stalls mid-transaction holds up no claim.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use tracing::warn;
+use weir_model::{
+    BatchBuilder, CHECKPOINT_FORMAT, Claim, Claimed, Column, Error, ErrorKind, Fence, Result, Route,
+    Rows, Schema, TableName, Type, Value,
+};
+
+use crate::{Connection, Dialect, TextRow, catalog::Catalog};
+
+/// The source of the entries that belong to no table.
+const NO_TABLE: &str = "*";
+
+pub(crate) fn schemas() -> [Arc<Schema>; 2] {
+    let schema = |name, columns: [(&str, Type); 4], key_length| {
+        let columns = columns.map(|(name, ty)| Column::new(name, ty)).into();
+        Arc::new(Schema { name: TableName::new("", name), columns, key: (0..key_length).collect() })
+    };
+    let (text, number) = (Type::Text, Type::Int64);
+    [
+        schema("_weir_pipelines", [("pipeline", text), ("format", number), ("epoch", number), ("owner", text)], 1),
+        schema(
+            "_weir_checkpoints",
+            [("pipeline", text), ("source_table", text), ("target_table", text), ("checkpoint", text)],
+            3,
+        ),
+    ]
+}
+
+pub(crate) async fn claim<C: Connection>(connection: &mut C, claim: &Claim) -> Result<Claimed> {
+    let mut catalog = Catalog::read(connection).await?;
+    for schema in schemas() {
+        catalog.prepare(connection, &schema).await?;
+    }
+    let epoch = raise_epoch(connection, claim).await?;
+    // Read again under the lock: the last owner may have created tables up to now.
+    let catalog = Catalog::read(connection).await?;
+    let mine = format!("FROM _weir_checkpoints WHERE pipeline = {}", C::text(&claim.pipeline));
+    let mut checkpoints = BTreeMap::new();
+    for row in connection.query(format!("SELECT source_table, target_table, checkpoint {mine}")).await? {
+        let Ok([source, target, checkpoint]) = <[String; 3]>::try_from(row) else { continue };
+        if source == NO_TABLE || catalog.find(&target).is_some() {
+            checkpoints.insert(Route { source, target }, checkpoint);
+            continue;
+        }
+        warn!("{target} is gone from the target, and starts afresh: from a new snapshot if there can be one, or else empty");
+        connection.query(format!("DELETE {mine} AND target_table = {}", C::text(&target))).await?;
+    }
+    connection.query("COMMIT".into()).await?;
+    Ok(Claimed { fence: Fence { pipeline: claim.pipeline.clone(), epoch }, checkpoints })
+}
+
+/// Leaves a transaction open, holding the pipeline's row.
+async fn raise_epoch<C: Connection>(connection: &mut C, claim: &Claim) -> Result<i64> {
+    let (pipeline, owner) = (C::text(&claim.pipeline), C::text(&claim.owner));
+    let select = format!("SELECT format, epoch, owner FROM _weir_pipelines WHERE pipeline = {pipeline}");
+    let found = connection.query(format!("{}; {select}{}", C::BEGIN, C::FOR_UPDATE)).await?;
+    let Some([format, epoch, holder]) = found.first().map(Vec::as_slice) else {
+        let columns = "_weir_pipelines (pipeline, format, epoch, owner)";
+        let insert = format!("INSERT INTO {columns} VALUES ({pipeline}, {CHECKPOINT_FORMAT}, 1, {owner})");
+        return match connection.query(insert).await {
+            Err(error) if error.kind == ErrorKind::Rejected => Err(Error::transient(error.message)),
+            inserted => inserted.map(|_| 1),
+        };
+    };
+    let epoch = epoch.parse::<i64>().ok().and_then(|epoch| epoch.checked_add(1));
+    let Some(epoch) = epoch.filter(|_| *format == CHECKPOINT_FORMAT.to_string()) else {
+        return Err(Error::misconfigured(format!(
+            "the target's checkpoints have format {format}, and this weir reads format {CHECKPOINT_FORMAT}"
+        ))
+        .help("run the version of weir that wrote them, or a later one"));
+    };
+    if claim.renewal && *holder != claim.owner {
+        return Err(taken_over(&claim.pipeline));
+    }
+    let update = format!("UPDATE _weir_pipelines SET epoch = {epoch}, owner = {owner} WHERE pipeline = {pipeline}");
+    connection.query(update).await.map(|_| epoch)
+}
+
+/// A query whose result [`check_epoch`] judges.
+pub(crate) fn hold_epoch<D: Dialect>(fence: &Fence) -> String {
+    format!("SELECT epoch FROM _weir_pipelines WHERE pipeline = {}{}", D::text(&fence.pipeline), D::FOR_SHARE)
+}
+
+pub(crate) fn check_epoch(result: &[TextRow], fence: &Fence) -> Result<()> {
+    match result.concat() == [fence.epoch.to_string()] {
+        true => Ok(()),
+        false => Err(taken_over(&fence.pipeline)),
+    }
+}
+
+/// A query for the other pipelines that write to a table.
+pub(crate) fn other_writers<D: Dialect>(fence: &Fence, table: &str) -> String {
+    let (pipeline, table) = (D::text(&fence.pipeline), D::text(table));
+    format!("SELECT pipeline FROM _weir_checkpoints WHERE pipeline <> {pipeline} AND LOWER(target_table) = LOWER({table})")
+}
+
+pub(crate) fn checkpoint_rows(
+    schema: &Arc<Schema>,
+    fence: &Fence,
+    checkpoints: &BTreeMap<Route, String>,
+) -> Result<Rows> {
+    let mut batch = BatchBuilder::new(schema.clone());
+    for (Route { source, target }, checkpoint) in checkpoints {
+        for (column, text) in batch.columns.iter_mut().zip([&fence.pipeline, source, target, checkpoint]) {
+            column.push(Value::Text(text));
+        }
+    }
+    Ok(batch.finish()?.rows)
+}
+
+fn taken_over(pipeline: &str) -> Error {
+    Error::fatal(format!("another run of pipeline `{pipeline}` has taken over the target, so this one is fenced off"))
+        .help("if they are different pipelines, give each its own `name`")
+}

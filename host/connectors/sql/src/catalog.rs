@@ -1,0 +1,161 @@
+//! The target's tables: finding, checking, creating and widening them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use weir_model::{Error, ErrorKind, Result, Schema, names};
+
+use crate::{Binding, Connection, Question, Table, TextRow};
+
+pub(crate) struct Catalog {
+    names: Vec<String>,
+    /// For each table with a foreign key either way, a table that stands for all those tied to it.
+    ties: BTreeMap<String, String>,
+}
+
+impl Catalog {
+    pub(crate) async fn read<C: Connection>(connection: &mut C) -> Result<Self> {
+        let names = ask(connection, Question::Tables).await?.concat();
+        let mut ties = BTreeMap::new();
+        for pair in ask(connection, Question::ForeignKeys).await? {
+            let mut group = |name: &String| {
+                ties.entry(name.to_lowercase()).or_insert_with(|| name.to_lowercase()).clone()
+            };
+            let (kept, merged) = (group(&pair[0]), group(&pair[1]));
+            ties.values_mut().filter(|group| **group == merged).for_each(|it| it.clone_from(&kept));
+        }
+        Ok(Self { names, ties })
+    }
+
+    /// The table's name as the target spells it, if it exists.
+    pub(crate) fn find(&self, name: &str) -> Option<&str> {
+        names::find(name, self.names.iter().map(String::as_str)).map(|index| &*self.names[index])
+    }
+
+    pub(crate) fn group(&self, name: &str) -> String {
+        let name = name.to_lowercase();
+        self.ties.get(&name).cloned().unwrap_or(name)
+    }
+
+    /// Finds what would keep [`Self::prepare`] from working.
+    pub(crate) async fn check<C: Connection>(&self, connection: &mut C, schema: &Arc<Schema>) -> Result<()> {
+        let wanted = &*schema.name.table;
+        let mut names = schema.columns.iter().map(|column| &*column.name).chain([wanted]);
+        if let Some(name) = names.find(|it| it.is_empty() || it.len() > C::MAX_NAME || it.contains('\0')) {
+            return Err(Error::misconfigured(format!("the target cannot hold the name {name:?}"))
+                .help("give it a shorter or plainer one with `to` or `rename`"));
+        }
+        let existing = self.find(wanted);
+        let question = existing.map_or(Question::CannotCreate(wanted), Question::CannotWrite);
+        if let Some([problem, remedy]) = ask(connection, question).await?.first().map(Vec::as_slice) {
+            return Err(Error::misconfigured(problem).help(remedy));
+        }
+        match existing {
+            Some(name) => self.bind(connection, schema, name).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Creates the table or the columns that it lacks.
+    pub(crate) async fn prepare<C: Connection>(&mut self, connection: &mut C, schema: &Arc<Schema>) -> Result<Table> {
+        match self.try_prepare(connection, schema).await {
+            // Another pipeline may have been making the same change.
+            Err(error) if error.kind != ErrorKind::Transient => {
+                *self = Self::read(connection).await?;
+                self.try_prepare(connection, schema).await
+            }
+            prepared => prepared,
+        }
+    }
+
+    async fn try_prepare<C: Connection>(&mut self, connection: &mut C, schema: &Arc<Schema>) -> Result<Table> {
+        let define = |connection: &C, index: usize| {
+            let column = &schema.columns[index];
+            let in_key = schema.key.contains(&index);
+            let nulls = if in_key { "NOT NULL" } else { "NULL" };
+            format!("{} {} {nulls}", C::quote(&column.name), connection.declare(column, in_key))
+        };
+        let name = self.find(&schema.name.table).unwrap_or(&schema.name.table).to_owned();
+        let failed = |error: Error| error.within(format_args!("cannot create or widen {name}"));
+        if self.find(&name).is_none() {
+            let mut parts: Vec<_> = (0..schema.columns.len()).map(|it| define(connection, it)).collect();
+            parts.extend((!schema.key.is_empty()).then(|| primary_key::<C>(schema)));
+            let sql = format!("CREATE TABLE {} ({}){}", C::quote(&name), parts.join(", "), C::TABLE_OPTIONS);
+            connection.query(sql).await.map_err(failed)?;
+            self.names.push(name.clone());
+        }
+        let missing = match self.bind(connection, schema, &name).await? {
+            Fit::Whole(table) => return Ok(table),
+            Fit::Lacks(columns) => columns,
+        };
+        for index in missing {
+            let sql = format!("ALTER TABLE {} ADD COLUMN {}", C::quote(&name), define(connection, index));
+            connection.query(sql).await.map_err(failed)?;
+        }
+        match self.bind(connection, schema, &name).await? {
+            Fit::Whole(table) => Ok(table),
+            Fit::Lacks(_) => Err(Error::transient(format!("{name} is being altered by someone else"))),
+        }
+    }
+
+    async fn bind<C: Connection>(&self, connection: &mut C, schema: &Arc<Schema>, name: &str) -> Result<Fit> {
+        let existing = ask(connection, Question::Columns(name)).await?;
+        let (mut columns, mut missing, mut key) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for (index, column) in schema.columns.iter().enumerate() {
+            let in_key = schema.key.contains(&index);
+            let found = names::find(&column.name, existing.iter().map(|row| &*row[0]));
+            key.extend(in_key.then(|| found.map_or(&*column.name, |found| &existing[found][0])));
+            let Some([spelled, declared]) = found.map(|found| existing[found].as_slice()) else {
+                missing.push(index);
+                continue;
+            };
+            let (quoted, stored) = (C::quote(spelled), C::stored_type(declared));
+            let binding = Binding { quoted, ty: column.ty, declared: declared.clone(), stored };
+            if !C::holds(column, in_key, &binding) {
+                let (ty, wanted) = (column.ty, connection.declare(column, in_key));
+                return Err(Error::misconfigured(format!(
+                    "column `{spelled}` of {name} is {declared}, which could alter the {ty} values that come"
+                ))
+                .help(format!("change its type to {wanted}, or convert the values in a filter")));
+            }
+            columns.push(binding);
+        }
+
+        let parts = ask(connection, Question::UniqueKeys(name)).await?;
+        let mut unique = BTreeMap::<&str, BTreeSet<&str>>::new();
+        for part in &parts {
+            unique.entry(&part[0]).or_default().insert(&part[1]);
+        }
+        if !key.is_empty() && !unique.values().any(|columns| *columns == key) {
+            let (table, key) = (C::quote(name), primary_key::<C>(schema));
+            return Err(Error::misconfigured(format!("{name} has no {key} or unique index on those columns"))
+                .help(format!("run `ALTER TABLE {table} ADD {key}`, or name the table's own `key` in the manifest")));
+        }
+        if !missing.is_empty() {
+            return Ok(Fit::Lacks(missing));
+        }
+        let other_unique = unique.values().any(|columns| *columns != key);
+        let tied = self.ties.contains_key(&name.to_lowercase());
+        let watched = !ask(connection, Question::Triggers(name)).await?.is_empty();
+        let foldable = !(key.is_empty() || other_unique || tied || watched || existing.len() > columns.len());
+        let (schema, quoted) = (schema.clone(), C::quote(name));
+        Ok(Fit::Whole(Table { schema, name: name.to_owned(), quoted, columns, other_unique, tied, foldable }))
+    }
+}
+
+enum Fit {
+    Whole(Table),
+    /// Indices of the schema's columns that the table lacks.
+    Lacks(Vec<usize>),
+}
+
+async fn ask<C: Connection>(connection: &mut C, question: Question<'_>) -> Result<Vec<TextRow>> {
+    connection.query(C::ask(question)).await
+}
+
+fn primary_key<C: Connection>(schema: &Schema) -> String {
+    let columns: Vec<_> = schema.key.iter().map(|&index| C::quote(&schema.columns[index].name)).collect();
+    format!("PRIMARY KEY ({})", columns.join(", "))
+}

@@ -1,0 +1,139 @@
+//! All that differs between SQL databases.
+
+use std::fmt::Display;
+
+use async_trait::async_trait;
+use weir_model::{Column, Result, Type, Value};
+
+use crate::{Binding, Row, Script, Table};
+
+/// Where a database is. It prints without secrets.
+#[async_trait]
+pub trait Target: Display + Send + Sync + 'static {
+    type Connection: Connection;
+    const MAX_WRITERS: usize;
+
+    /// Unless `to_write`, connecting must create nothing.
+    async fn connect(&self, to_write: bool) -> Result<Self::Connection>;
+}
+
+/// A row of a result, with NULL as empty text.
+pub type TextRow = Vec<String>;
+
+#[async_trait]
+pub trait Connection: Dialect + Sized + Send + 'static {
+    /// Runs the statements in one round trip, up to the first error, and returns all their rows.
+    async fn run(&mut self, script: Script) -> Result<Vec<TextRow>>;
+
+    /// Adds rows by the bulk path. If it returns false, whatever it wrote is rolled back and the
+    /// rows go as statements, which replace existing keys and explain bad values.
+    async fn append(&mut self, _table: &Table, _rows: &[Row<'_>]) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn can_append(&self, _table: &Table) -> bool {
+        false
+    }
+
+    async fn close(self);
+
+    async fn query(&mut self, sql: String) -> Result<Vec<TextRow>> {
+        self.run(Script { sql, parameters: Vec::new() }).await
+    }
+}
+
+/// What the loader asks a database about itself, with the columns of the answer.
+#[derive(Clone, Copy)]
+pub enum Question<'a> {
+    /// (name)
+    Tables,
+    /// (table, the table that it refers to)
+    ForeignKeys,
+    /// (name, declared type)
+    Columns(&'a str),
+    /// (index, column), with no column for a part that is an expression or has a condition.
+    UniqueKeys(&'a str),
+    /// One row for each trigger.
+    Triggers(&'a str),
+    /// (problem, remedy), or an error, if weir could not write this table.
+    CannotWrite(&'a str),
+    /// Likewise, if weir could not create it.
+    CannotCreate(&'a str),
+}
+
+pub trait Dialect {
+    const BEGIN: &str;
+    /// Ends a SELECT that keeps others from changing its rows until the commit.
+    const FOR_SHARE: &str;
+    const FOR_UPDATE: &str;
+    /// The longest name that is kept whole, in bytes.
+    const MAX_NAME: usize = usize::MAX;
+    /// Ends a CREATE TABLE.
+    const TABLE_OPTIONS: &str = "";
+
+    fn ask(question: Question<'_>) -> String;
+
+    fn quote(name: &str) -> String {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
+
+    /// A string literal.
+    fn write_text(text: &str, sql: &mut String);
+
+    fn text(text: &str) -> String {
+        let mut sql = String::new();
+        Self::write_text(text, &mut sql);
+        sql
+    }
+
+    /// Writes a value that is not NULL, or says why the column cannot hold it.
+    fn write_value(column: &Binding, value: Value<'_>, script: &mut Script) -> Result<(), &'static str>;
+
+    /// The type of a new column.
+    fn declare(&self, column: &Column, in_key: bool) -> String;
+
+    /// What a column of this declared type holds, if it is one of weir's types.
+    fn stored_type(declared: &str) -> Option<Type>;
+
+    /// Whether each of the column's values is either stored exactly or refused.
+    fn holds(column: &Column, _in_key: bool, stored: &Binding) -> bool {
+        stored.stored.is_none_or(|stored| holds(column.ty, stored))
+    }
+
+    /// Ends an INSERT so that it overwrites the row with the same key.
+    fn upsert(table: &Table) -> String;
+
+    /// The text before and after a value, to test that a column holds exactly that.
+    fn equals(column: &Binding) -> (String, &'static str) {
+        (format!("{} = ", column.quoted), "")
+    }
+
+    /// Deletes one of the rows that meet the condition which `condition` writes.
+    fn delete_one(table: &Table, script: &mut Script, condition: impl Fn(&mut Script) -> Result<()>) -> Result<()>;
+}
+
+/// False for the conversions in which databases round or reinterpret without an error.
+pub fn holds(source: Type, stored: Type) -> bool {
+    use Type::*;
+    match (source, stored) {
+        (Bytes, stored) => stored == Bytes,
+        (Decimal { scale, .. }, Decimal { scale: kept, .. }) => scale <= kept,
+        (Decimal { scale, .. }, Int16 | Int32 | Int64 | UInt64) => scale == 0,
+        (Decimal { precision, .. }, Float64) => precision <= 15,
+        (Decimal { .. } | Int32 | Int64 | UInt64 | Float64, Float32) | (Int64 | UInt64, Float64) => false,
+        (Float32 | Float64, Int16 | Int32 | Int64 | UInt64 | Decimal { .. }) => false,
+        (DateTime { .. } | Timestamp { .. }, Date | Time { .. }) => false,
+        (Time { digits }, Time { digits: kept })
+        | (DateTime { digits } | Timestamp { digits }, DateTime { digits: kept } | Timestamp { digits: kept }) => {
+            digits <= kept
+        }
+        _ => true,
+    }
+}
+
+/// [`Dialect::upsert`] as PostgreSQL and SQLite spell it.
+pub fn upsert_excluded(table: &Table) -> String {
+    let key: Vec<_> = table.key().map(|column| column.quoted.as_str()).collect();
+    let set: Vec<_> = table.columns.iter().map(|it| format!("{0} = excluded.{0}", it.quoted)).collect();
+    format!(" ON CONFLICT ({}) DO UPDATE SET {}", key.join(", "), set.join(", "))
+}

@@ -1,0 +1,65 @@
+//! A loader for any SQL database, given its [`Dialect`] and a way to connect.
+//!
+//! - `catalog` finds, creates and widens tables, and binds a schema to one as a `table`.
+//! - `plan` turns changes into few statements, which `script` spells and `writer` sends.
+//! - `bookkeeping` keeps epochs and checkpoints beside the rows.
+
+mod bookkeeping;
+mod catalog;
+mod dialect;
+mod plan;
+mod script;
+mod table;
+mod writer;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use catalog::Catalog;
+pub use dialect::{Connection, Dialect, Question, Target, TextRow, holds, upsert_excluded};
+pub use script::{Parameter, Script};
+pub use table::{Binding, Row, Table};
+use weir_model::{Claim, Claimed, Error, Fence, Loader, Placement, Result, Schema, Writer};
+use writer::SqlWriter;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct SqlLoader<T>(pub T);
+
+impl<T: Target> SqlLoader<T> {
+    async fn connect(&self, to_write: bool) -> Result<T::Connection> {
+        let connected = tokio::time::timeout(CONNECT_TIMEOUT, self.0.connect(to_write)).await;
+        let connected = connected.unwrap_or_else(|_| Err(Error::transient("no answer in 10 s")));
+        connected.map_err(|error| {
+            error.within(format_args!("cannot open {}", self.0)).help("check the loader's address, and that it is up")
+        })
+    }
+}
+
+#[async_trait]
+impl<T: Target> Loader for SqlLoader<T> {
+    fn max_writers(&self) -> usize {
+        T::MAX_WRITERS
+    }
+
+    async fn inspect(&self, tables: &[Arc<Schema>]) -> Result<Vec<Placement>> {
+        let mut connection = self.connect(false).await?;
+        let catalog = Catalog::read(&mut connection).await?;
+        for schema in tables.iter().chain(&bookkeeping::schemas()) {
+            catalog.check(&mut connection, schema).await?;
+        }
+        connection.close().await;
+        Ok(tables.iter().map(|schema| Placement { group: catalog.group(&schema.name.table) }).collect())
+    }
+
+    async fn claim(&self, claim: &Claim) -> Result<Claimed> {
+        let mut connection = self.connect(true).await?;
+        let claimed = bookkeeping::claim(&mut connection, claim).await?;
+        connection.close().await;
+        Ok(claimed)
+    }
+
+    async fn writer(&self, fence: &Fence) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(SqlWriter::new(self.connect(true).await?, fence.clone()).await?))
+    }
+}

@@ -1,0 +1,163 @@
+//! Statements gathered for one round trip.
+//!
+//! Values go in as literals, which each dialect escapes in one function. That is what lets any
+//! mix of statements, of any number of rows, travel together.
+
+use weir_model::{Result, Value};
+
+use crate::{Dialect, Row, Table};
+
+/// A statement takes no more rows once the script is this long.
+const FULL_BYTES: usize = 512 << 10;
+/// SQLite takes at most 32,766 parameters in a statement.
+const MAX_VALUES: usize = 30_000;
+/// SQLite nests a chain of ORs, and refuses a depth of 1,000.
+const MAX_DELETED_KEYS: usize = 500;
+
+#[derive(Default)]
+pub struct Script {
+    pub sql: String,
+    /// For each `?`, a value that the dialect has no exact literal for.
+    pub parameters: Vec<Parameter>,
+}
+
+pub enum Parameter {
+    Float(f64),
+    Text(String),
+}
+
+impl Script {
+    pub fn push(&mut self, sql: &str) {
+        self.sql.push_str(sql);
+    }
+
+    pub fn push_integer(&mut self, value: impl itoa::Integer) {
+        self.push(itoa::Buffer::new().format(value));
+    }
+
+    pub fn push_hex(&mut self, before: &str, bytes: &[u8], after: &str) {
+        self.sql.extend([before, &hex::encode(bytes), after]);
+    }
+
+    pub(crate) fn statement(&mut self, sql: &str) {
+        self.sql.extend([sql, ";"]);
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.sql.len() >= FULL_BYTES
+    }
+
+    /// Adds one statement that writes the first of `rows`, and leaves the rest there.
+    pub(crate) fn write<D: Dialect>(&mut self, table: &Table, rows: &mut &[Row<'_>]) -> Result<()> {
+        self.sql.extend(["INSERT INTO ", &table.with_columns(), " VALUES "]);
+        self.each_row(rows, MAX_VALUES / table.columns.len(), ",", |script, row| {
+            for column in 0..table.columns.len() {
+                script.push(if column == 0 { "(" } else { "," });
+                script.value::<D>(table, row, column)?;
+            }
+            script.push(")");
+            Ok(())
+        })?;
+        self.statement(&if table.schema.key.is_empty() { String::new() } else { D::upsert(table) });
+        Ok(())
+    }
+
+    /// Adds one statement that deletes the first of `rows`, and leaves the rest there.
+    pub(crate) fn delete<D: Dialect>(&mut self, table: &Table, rows: &mut &[Row<'_>]) -> Result<()> {
+        // One statement deletes in index order, which a table that refers to itself may not allow.
+        let most = if table.tied { 1 } else { MAX_DELETED_KEYS };
+        match table.schema.key[..] {
+            [] => self.each_row(rows, 1, "", |script, row| {
+                D::delete_one(table, script, |script| script.same_values::<D>(table, row))
+            })?,
+            [key] => {
+                self.sql.extend(["DELETE FROM ", &table.quoted, " WHERE ", &table.columns[key].quoted, " IN ("]);
+                self.each_row(rows, most, ",", |script, row| script.value::<D>(table, row, key))?;
+                self.push(")");
+            }
+            _ => {
+                self.sql.extend(["DELETE FROM ", &table.quoted, " WHERE "]);
+                self.each_row(rows, most, " OR ", |script, row| script.same_key::<D>(table, row))?;
+            }
+        }
+        self.statement("");
+        Ok(())
+    }
+
+    /// Gives the row with `old`'s key the values of `new`, replacing any other row with that key.
+    pub(crate) fn move_row<D: Dialect>(&mut self, table: &Table, old: Row<'_>, new: Row<'_>) -> Result<()> {
+        self.sql.extend(["DELETE FROM ", &table.quoted, " WHERE "]);
+        self.same_key::<D>(table, new)?;
+        self.push(" AND NOT ");
+        self.same_key::<D>(table, old)?;
+        self.sql.extend([";UPDATE ", &table.quoted, " SET "]);
+        self.assignments::<D>(table, new, 0..table.columns.len(), ", ")?;
+        self.push(" WHERE ");
+        self.same_key::<D>(table, old)?;
+        self.statement("");
+        Ok(())
+    }
+
+    fn each_row<'a>(
+        &mut self,
+        rows: &mut &[Row<'a>],
+        most: usize,
+        separator: &str,
+        write: impl Fn(&mut Self, Row<'a>) -> Result<()>,
+    ) -> Result<()> {
+        let mut count = 0;
+        while let Some(&row) = rows.get(count).filter(|_| count == 0 || count < most && !self.is_full()) {
+            self.push(if count == 0 { "" } else { separator });
+            write(self, row)?;
+            count += 1;
+        }
+        *rows = &rows[count..];
+        Ok(())
+    }
+
+    fn same_key<D: Dialect>(&mut self, table: &Table, row: Row<'_>) -> Result<()> {
+        self.push("(");
+        self.assignments::<D>(table, row, table.schema.key.iter().copied(), " AND ")?;
+        self.push(")");
+        Ok(())
+    }
+
+    fn assignments<D: Dialect>(
+        &mut self,
+        table: &Table,
+        row: Row<'_>,
+        columns: impl Iterator<Item = usize>,
+        separator: &str,
+    ) -> Result<()> {
+        for (nth, column) in columns.enumerate() {
+            self.sql.extend([if nth == 0 { "" } else { separator }, &table.columns[column].quoted, " = "]);
+            self.value::<D>(table, row, column)?;
+        }
+        Ok(())
+    }
+
+    fn same_values<D: Dialect>(&mut self, table: &Table, row: Row<'_>) -> Result<()> {
+        for (nth, column) in table.schema.identity().into_iter().enumerate() {
+            self.push(if nth == 0 { "" } else { " AND " });
+            let binding = &table.columns[column];
+            let (before, after) = match row.get(column) {
+                Value::Null => (format!("{} IS ", binding.quoted), ""),
+                _ => D::equals(binding),
+            };
+            self.push(&before);
+            self.value::<D>(table, row, column)?;
+            self.push(after);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn value<D: Dialect>(&mut self, table: &Table, row: Row<'_>, column: usize) -> Result<()> {
+        match row.get(column) {
+            Value::Null => self.push("NULL"),
+            value => D::write_value(&table.columns[column], value, self)
+                .map_err(|cause| table.reject(row, column, cause))?,
+        }
+        Ok(())
+    }
+}

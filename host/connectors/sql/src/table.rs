@@ -1,0 +1,62 @@
+//! A schema bound to a table of the target.
+
+use std::sync::Arc;
+
+use weir_model::{Error, Rows, Schema, Type, Value};
+
+pub struct Table {
+    pub schema: Arc<Schema>,
+    /// As the target spells it.
+    pub name: String,
+    pub quoted: String,
+    /// One for each of the schema's columns.
+    pub columns: Vec<Binding>,
+    /// Has a unique index besides the key.
+    pub other_unique: bool,
+    /// Refers to a table, or is referred to, by a foreign key.
+    pub(crate) tied: bool,
+    /// Only each key's last state matters: no constraint, trigger or column of the target's own
+    /// could tell how the row came to it.
+    pub(crate) foldable: bool,
+}
+
+pub struct Binding {
+    pub quoted: String,
+    /// Of the values that come.
+    pub ty: Type,
+    /// The target's type, in its words and, if possible, in weir's.
+    pub declared: String,
+    pub stored: Option<Type>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    pub(crate) rows: &'a Rows,
+    pub(crate) index: u32,
+}
+
+impl<'a> Row<'a> {
+    #[inline]
+    pub fn get(self, column: usize) -> Value<'a> {
+        self.rows.get(self.index, column)
+    }
+}
+
+impl Table {
+    pub fn key(&self) -> impl Iterator<Item = &Binding> {
+        self.schema.key.iter().map(|&index| &self.columns[index])
+    }
+
+    /// `t (a, b)`
+    pub fn with_columns(&self) -> String {
+        let columns: Vec<_> = self.columns.iter().map(|column| column.quoted.as_str()).collect();
+        format!("{} ({})", self.quoted, columns.join(", "))
+    }
+
+    pub(crate) fn reject(&self, row: Row<'_>, column: usize, cause: &str) -> Error {
+        let (table, name) = (&self.name, &self.schema.columns[column].name);
+        let (value, row) = (row.get(column), row.rows.describe(row.index, &self.schema));
+        Error::rejected(format!("column `{name}` of {table} cannot take {value} in the row with {row}: {cause}"))
+            .help("change the value in a filter, or leave it out with `where` or `drop`; nothing is lost meanwhile")
+    }
+}

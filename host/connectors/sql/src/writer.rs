@@ -1,0 +1,191 @@
+//! One connection's transactions.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use foldhash::HashMap;
+use weir_model::{Batch, Error, ErrorKind, Fence, Result, Route, Schema, Scope, Write, Writer};
+
+use crate::{
+    Connection, Row, Script, Table, TextRow, bookkeeping,
+    catalog::Catalog,
+    plan::{Step, plan},
+};
+
+/// Fewer new rows than this are not worth the bulk path's extra round trips.
+const BULK_ROWS: usize = 200;
+
+pub(crate) struct SqlWriter<C> {
+    connection: C,
+    fence: Fence,
+    catalog: Catalog,
+    checkpoints: Arc<Table>,
+    tables: HashMap<Arc<Schema>, Arc<Table>>,
+    /// Each prepared table under the name that the pipeline calls it.
+    by_name: HashMap<Arc<str>, Arc<Table>>,
+    in_transaction: bool,
+    /// Statements not yet sent, and the tables that they change.
+    script: Script,
+    scripted: BTreeSet<String>,
+}
+
+impl<C: Connection> SqlWriter<C> {
+    pub(crate) async fn new(mut connection: C, fence: Fence) -> Result<Self> {
+        let mut catalog = Catalog::read(&mut connection).await?;
+        let [_, checkpoints] = bookkeeping::schemas();
+        let checkpoints = Arc::new(catalog.prepare(&mut connection, &checkpoints).await?);
+        let (tables, by_name, in_transaction, script, scripted) = Default::default();
+        Ok(Self { connection, fence, catalog, checkpoints, tables, by_name, in_transaction, script, scripted })
+    }
+
+    fn table(&self, write: &Write) -> Result<Arc<Table>> {
+        let table = match write {
+            Write::Changes(batch) => self.tables.get(&batch.schema),
+            Write::Clear { table, .. } => self.by_name.get(table.as_str()),
+        };
+        table.cloned().ok_or_else(|| Error::fatal("internal error: a table was written before it was prepared"))
+    }
+
+    fn begin(&mut self) {
+        if !std::mem::replace(&mut self.in_transaction, true) {
+            self.script.statement(C::BEGIN);
+        }
+    }
+
+    /// The script, with room for a statement on `table`.
+    async fn script_for(&mut self, table: &Table) -> Result<&mut Script> {
+        if self.script.is_full() {
+            self.flush().await?;
+        }
+        self.begin();
+        if !Arc::ptr_eq(&table.schema, &self.checkpoints.schema) && !self.scripted.contains(&table.name) {
+            self.scripted.insert(table.name.clone());
+        }
+        Ok(&mut self.script)
+    }
+
+    async fn flush(&mut self) -> Result<Vec<TextRow>> {
+        let tables = Vec::from_iter(std::mem::take(&mut self.scripted));
+        self.connection.run(std::mem::take(&mut self.script)).await.map_err(|error| loading(&tables, error))
+    }
+
+    async fn apply(&mut self, table: &Table, batches: &[&Batch]) -> Result<()> {
+        for step in plan(table, batches)? {
+            match step {
+                Step::Delete(rows) => {
+                    let mut rows = &rows[..];
+                    while !rows.is_empty() {
+                        self.script_for(table).await?.delete::<C>(table, &mut rows)?;
+                    }
+                }
+                Step::Write { rows, new } => {
+                    let appended = new && self.append(table, &rows).await?;
+                    let mut rows = if appended { &[] } else { &rows[..] };
+                    while !rows.is_empty() {
+                        self.script_for(table).await?.write::<C>(table, &mut rows)?;
+                    }
+                }
+                Step::Move { old, new } => self.script_for(table).await?.move_row::<C>(table, old, new)?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn append(&mut self, table: &Table, rows: &[Row<'_>]) -> Result<bool> {
+        if rows.len() < BULK_ROWS || !self.connection.can_append(table) {
+            return Ok(false);
+        }
+        self.script_for(table).await?.statement("SAVEPOINT bulk");
+        self.flush().await?;
+        let appended = self.connection.append(table, rows).await;
+        let appended = appended.map_err(|error| loading(std::slice::from_ref(&table.name), error))?;
+        if !appended {
+            self.script.statement("ROLLBACK TO SAVEPOINT bulk");
+        }
+        self.script.statement("RELEASE SAVEPOINT bulk");
+        Ok(appended)
+    }
+
+    async fn clear(&mut self, table: &Table, scope: &Scope) -> Result<()> {
+        if scope.is_empty() {
+            let others = bookkeeping::other_writers::<C>(&self.fence, &table.schema.name.table);
+            self.script_for(table).await?.statement(&others);
+            if let Some(other) = self.flush().await?.concat().first() {
+                return Err(Error::fatal(format!("emptying {} would remove the rows of pipeline `{other}`", table.name))
+                    .help("set `scope` in both pipelines; or, if that one is gone, delete its rows from `_weir_checkpoints`"));
+            }
+        }
+        let mut sql = format!("DELETE FROM {}", table.quoted);
+        for (nth, (column, value)) in scope.iter().enumerate() {
+            let (before, after) = C::equals(&table.columns[table.schema.column(column)?]);
+            sql.extend([if nth == 0 { " WHERE " } else { " AND " }, &before, &C::text(value), after]);
+        }
+        self.script_for(table).await?.statement(&sql);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl<C: Connection> Writer for SqlWriter<C> {
+    async fn prepare(&mut self, schema: &Arc<Schema>) -> Result<()> {
+        if !self.tables.contains_key(schema) {
+            let table = Arc::new(self.catalog.prepare(&mut self.connection, schema).await?);
+            self.by_name.insert(schema.name.table.clone(), table.clone());
+            self.tables.insert(schema.clone(), table);
+        }
+        Ok(())
+    }
+
+    async fn write(&mut self, writes: &[Write]) -> Result<()> {
+        let mut writes: Vec<_> = writes.iter().map(|it| Ok((self.table(it)?, it))).collect::<Result<_>>()?;
+        // Each table's writes come together, except that tables with foreign keys stay interleaved.
+        writes.sort_by(|(a, _), (b, _)| (!a.tied).then_some(&a.name).cmp(&(!b.tied).then_some(&b.name)));
+        for run in writes.chunk_by(|(a, _), (b, _)| Arc::ptr_eq(a, b)) {
+            let (table, mut batches) = (&run[0].0, Vec::new());
+            for (_, write) in run {
+                match write {
+                    Write::Changes(batch) => batches.push(batch),
+                    Write::Clear { scope, .. } => {
+                        self.apply(table, &std::mem::take(&mut batches)).await?;
+                        self.clear(table, scope).await?;
+                    }
+                }
+            }
+            self.apply(table, &batches).await?;
+        }
+        Ok(())
+    }
+
+    async fn commit(&mut self, checkpoints: &BTreeMap<Route, String>) -> Result<()> {
+        self.begin();
+        self.script.statement(&bookkeeping::hold_epoch::<C>(&self.fence));
+        let table = self.checkpoints.clone();
+        let batch = bookkeeping::checkpoint_rows(&table.schema, &self.fence, checkpoints)?;
+        let rows: Vec<_> = (0..batch.len() as u32).map(|index| Row { rows: &batch, index }).collect();
+        let mut rows = &rows[..];
+        while !rows.is_empty() {
+            self.script.write::<C>(&table, &mut rows)?;
+        }
+        let tables = Vec::from_iter(self.scripted.clone());
+        bookkeeping::check_epoch(&self.flush().await?, &self.fence)?;
+        self.connection.query("COMMIT".into()).await.map_err(|error| loading(&tables, error))?;
+        self.in_transaction = false;
+        Ok(())
+    }
+}
+
+fn loading(tables: &[String], error: Error) -> Error {
+    let error = match tables {
+        [] => error.within("cannot store a checkpoint"),
+        tables => error.within(format_args!("cannot load {}", tables.join(" or "))),
+    };
+    match error.kind {
+        ErrorKind::Rejected => error.help(
+            "change the target's table, or the row with `where` or a filter, and run again; nothing is lost meanwhile",
+        ),
+        _ => error,
+    }
+}

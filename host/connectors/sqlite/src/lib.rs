@@ -1,0 +1,88 @@
+//! Loads into an SQLite file.
+
+mod dialect;
+
+use std::{fmt, path::PathBuf, time::Duration};
+
+use async_trait::async_trait;
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Connection as _, Row as _, SqliteConnection,
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteRow},
+};
+use weir_model::{Error, Result};
+use weir_sql::{Connection, Parameter, Script, SqlLoader, Target, TextRow};
+
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub fn loader(path: PathBuf) -> SqlLoader<File> {
+    SqlLoader(File(path))
+}
+
+pub struct File(PathBuf);
+
+impl fmt::Display for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.display().fmt(f)
+    }
+}
+
+#[async_trait]
+impl Target for File {
+    type Connection = Sqlite;
+    const MAX_WRITERS: usize = 1;
+
+    async fn connect(&self, to_write: bool) -> Result<Sqlite> {
+        let unusable = |error| Error::misconfigured(error).help("check `path`, and its folder's permissions");
+        // An absolute path cannot be taken for a `file:` URI or for `:memory:`.
+        let path = std::path::absolute(&self.0).map_err(unusable)?;
+        let options = SqliteConnectOptions::new().busy_timeout(BUSY_TIMEOUT).disable_statement_logging();
+        let options = if to_write {
+            path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(unusable)?;
+            options.filename(path).create_if_missing(true).journal_mode(SqliteJournalMode::Wal)
+        } else if path.exists() {
+            options.filename(path)
+        } else {
+            options.in_memory(true)
+        };
+        options.connect().await.map(Sqlite).map_err(classify)
+    }
+}
+
+pub struct Sqlite(SqliteConnection);
+
+#[async_trait]
+impl Connection for Sqlite {
+    async fn run(&mut self, script: Script) -> Result<Vec<TextRow>> {
+        let mut query = sqlx::query(AssertSqlSafe(script.sql)).persistent(false);
+        for parameter in script.parameters {
+            query = match parameter {
+                Parameter::Float(value) => query.bind(value),
+                Parameter::Text(text) => query.bind(text),
+            };
+        }
+        let text = |row: &SqliteRow| {
+            (0..row.len()).map(|index| row.try_get_unchecked(index).unwrap_or_default()).collect()
+        };
+        Ok(query.fetch_all(&mut self.0).await.map_err(classify)?.iter().map(text).collect())
+    }
+
+    async fn close(self) {
+        drop(self.0.close().await);
+    }
+}
+
+fn classify(error: sqlx::Error) -> Error {
+    const BUSY: u32 = 5;
+    const LOCKED: u32 = 6;
+    const IO: u32 = 10;
+    const FULL: u32 = 13;
+    const TOO_BIG: u32 = 18;
+    const CONSTRAINT: u32 = 19;
+    const MISMATCH: u32 = 20;
+    let Some(error) = error.as_database_error() else { return Error::fatal(error) };
+    match error.code().and_then(|code| code.parse::<u32>().ok()).unwrap_or(0) & 0xff {
+        BUSY | LOCKED | IO | FULL => Error::transient(error.message()),
+        TOO_BIG | CONSTRAINT | MISMATCH => Error::rejected(error.message()),
+        _ => Error::misconfigured(error.message()).help("check that `path` names an SQLite file that weir may write"),
+    }
+}
