@@ -1,0 +1,185 @@
+//! MySQL's SQL, for a session in UTC and utf8mb4, with backslash escapes.
+
+use weir_formats::mysql::{Declaration, Kind};
+use weir_model::{Column, NativeType, Result, Type, Value};
+use weir_sql::{Binding, Dialect, Question, Script, Table};
+
+use super::MySql;
+use crate::client;
+
+const MAX_DIGITS: u8 = 6;
+
+impl Dialect for MySql {
+    const BEGIN: &str = "BEGIN";
+    const FOR_SHARE: &str = " LOCK IN SHARE MODE";
+    const FOR_UPDATE: &str = " FOR UPDATE";
+    const TABLE_OPTIONS: &str = " ENGINE = InnoDB";
+
+    fn ask(question: Question<'_>) -> String {
+        let this = |table| format!("table_schema = DATABASE() AND table_name = {}", Self::text(table));
+        // Preparing a statement checks its grants without running it.
+        let probe = |sql: String| format!("PREPARE probe FROM {};", Self::text(&sql));
+        match question {
+            Question::Tables => "SELECT table_name FROM information_schema.tables
+                WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE'"
+                .into(),
+            Question::ForeignKeys => "SELECT table_name, referenced_table_name
+                FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE()"
+                .into(),
+            Question::Columns(table) => format!(
+                "SELECT column_name, CONCAT_WS(' COLLATE ', column_type, collation_name)
+                FROM information_schema.columns WHERE {}",
+                this(table)
+            ),
+            Question::UniqueKeys(table) => format!(
+                "SELECT index_name, IF(sub_part IS NULL, column_name, NULL)
+                FROM information_schema.statistics WHERE {} AND non_unique = 0",
+                this(table)
+            ),
+            Question::Triggers(table) => format!(
+                "SELECT trigger_name FROM information_schema.triggers
+                WHERE event_object_schema = DATABASE() AND event_object_table = {}",
+                Self::text(table)
+            ),
+            Question::CannotWrite(table) => format!(
+                "{}{} SELECT CONCAT(table_name, ' is a ', engine, ' table, which has no transactions'),
+                    'convert it with `ALTER TABLE … ENGINE = InnoDB`'
+                FROM information_schema.tables JOIN information_schema.engines USING (engine)
+                WHERE {} AND transactions = 'NO'",
+                probe(format!("INSERT INTO {} VALUES ()", Self::quote(table))),
+                probe(format!("DELETE FROM {}", Self::quote(table))),
+                this(table)
+            ),
+            Question::CannotCreate(table) => probe(format!("CREATE TABLE {} (c INT)", Self::quote(table))),
+        }
+    }
+
+    fn quote(name: &str) -> String {
+        client::quote(name)
+    }
+
+    fn write_text(text: &str, sql: &mut String) {
+        sql.push('\'');
+        escape(text, sql);
+        sql.push('\'');
+    }
+
+    fn write_value(column: &Binding, value: Value<'_>, script: &mut Script) -> Result<(), &'static str> {
+        match value {
+            Value::Null => script.push("NULL"),
+            Value::Bytes(bytes) => script.push_hex("x'", bytes, "'"),
+            // A quoted decimal may be compared as a double.
+            Value::Text(text) if matches!((column.ty, column.stored), (Type::Decimal { .. }, Some(Type::Decimal { .. }))) => {
+                script.push(text);
+            }
+            Value::Text(text) => Self::write_text(without_zone(column, text), &mut script.sql),
+            // Against a bare number, the texts `7` and `07x` would be equal.
+            number if column.stored == Some(Type::Text) => script.push(&format!("'{number}'")),
+            Value::Int(value) => script.push_integer(value),
+            Value::UInt(value) => script.push_integer(value),
+            Value::Float(value) if value.is_finite() => script.push(&format!("{value:e}")),
+            Value::Float(_) => return Err("MySQL holds only finite numbers"),
+        }
+        Ok(())
+    }
+
+    fn declare(&self, column: &Column, in_key: bool) -> String {
+        let declared = match &column.native {
+            Some(NativeType::MySql(native)) => native.to_string(),
+            None => nearest(column.ty),
+        };
+        let (name, collation) = declared.rsplit_once(" COLLATE ").unwrap_or((&declared, &self.exact_collation));
+        let unbounded = ["text", "blob", "json"].iter().any(|suffix| name.ends_with(suffix));
+        match Declaration::parse(name).map(|it| it.kind) {
+            Ok(Kind::Bytes) if in_key && unbounded => "varbinary(255)".into(),
+            _ if in_key && unbounded => format!("varchar(255) COLLATE {collation}"),
+            Ok(Kind::Text | Kind::Enum(_) | Kind::Set(_)) => format!("{name} COLLATE {collation}"),
+            _ => declared,
+        }
+    }
+
+    fn stored_type(declared: &str) -> Option<Type> {
+        Declaration::parse(declared).ok().map(|it| it.kind.ty())
+    }
+
+    fn holds(column: &Column, in_key: bool, stored: &Binding) -> bool {
+        let exact = |NativeType::MySql(native): &_| native.ends_with("_bin") || native.ends_with("_cs");
+        let merges_keys = in_key && stored.declared.ends_with("_ci") && column.native.as_ref().is_some_and(exact);
+        !merges_keys && stored.stored.is_none_or(|stored| weir_sql::holds(column.ty, stored))
+    }
+
+    fn upsert(table: &Table) -> String {
+        let mut set = Vec::new();
+        if let Some(first) = table.key().next().filter(|_| table.other_unique) {
+            // The clause fires for any unique index. A clash on another must fail, not overwrite.
+            let same: Vec<_> = table.key().map(|it| format!("{0} = VALUES({0})", it.quoted)).collect();
+            set.push(format!("{0} = IF({1}, {0}, NULL)", first.quoted, same.join(" AND ")));
+        }
+        set.extend(table.columns.iter().map(|column| format!("{0} = VALUES({0})", column.quoted)));
+        format!(" ON DUPLICATE KEY UPDATE {}", set.join(", "))
+    }
+
+    fn equals(column: &Binding) -> (String, &'static str) {
+        match column.stored {
+            Some(Type::Text) => (format!("CAST(CONVERT({} USING utf8mb4) AS BINARY) = ", column.quoted), ""),
+            Some(Type::Json) => (format!("{} = JSON_EXTRACT(", column.quoted), ", '$')"),
+            _ => (format!("{} = ", column.quoted), ""),
+        }
+    }
+
+    fn delete_one(table: &Table, script: &mut Script, condition: impl Fn(&mut Script) -> Result<()>) -> Result<()> {
+        script.push(&format!("DELETE FROM {} WHERE ", table.quoted));
+        condition(script)?;
+        script.push(" LIMIT 1");
+        Ok(())
+    }
+}
+
+fn nearest(ty: Type) -> String {
+    match ty {
+        Type::Bool => "tinyint(1)".into(),
+        Type::Int16 => "smallint".into(),
+        Type::Int32 => "int".into(),
+        Type::Int64 => "bigint".into(),
+        Type::UInt64 => "bigint unsigned".into(),
+        Type::Float32 => "float".into(),
+        Type::Float64 => "double".into(),
+        Type::Decimal { precision: precision @ ..=65, scale: scale @ ..=30 } => {
+            format!("decimal({precision},{scale})")
+        }
+        Type::Bytes => "longblob".into(),
+        Type::Json => "json".into(),
+        Type::Date => "date".into(),
+        Type::Time { digits: digits @ ..=MAX_DIGITS } => format!("time({digits})"),
+        // TIMESTAMP ends in 2038.
+        Type::DateTime { digits: digits @ ..=MAX_DIGITS } | Type::Timestamp { digits: digits @ ..=MAX_DIGITS } => {
+            format!("datetime({digits})")
+        }
+        _ => "longtext".into(),
+    }
+}
+
+/// Serves both for string literals and for `LOAD DATA`.
+pub(super) fn escape(text: &str, out: &mut String) {
+    let mut start = 0;
+    for (at, byte) in text.bytes().enumerate() {
+        let escaped = match byte {
+            b'\0' => r"\0",
+            b'\t' => r"\t",
+            b'\n' => r"\n",
+            b'\'' => r"\'",
+            b'\\' => r"\\",
+            _ => continue,
+        };
+        out.extend([&text[start..at], escaped]);
+        start = at + 1;
+    }
+    out.push_str(&text[start..]);
+}
+
+pub(super) fn without_zone<'a>(column: &Binding, text: &'a str) -> &'a str {
+    match (column.ty, column.stored) {
+        (Type::Timestamp { .. }, Some(Type::Timestamp { .. } | Type::DateTime { .. })) => text.trim_end_matches('Z'),
+        _ => text,
+    }
+}

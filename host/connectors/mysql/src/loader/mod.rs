@@ -1,0 +1,84 @@
+//! Loads into MySQL.
+
+mod dialect;
+mod infile;
+
+use std::fmt;
+
+use async_trait::async_trait;
+use mysql_async::Conn;
+use weir_manifest::ServerUrl;
+use weir_model::{ErrorKind, Result};
+use weir_sql::{Connection, Row, Script, SqlLoader, Table, Target, TextRow};
+
+use crate::client;
+
+/// Strict, so that nothing is cut to fit, yet taking the zero ids and dates that a source may hold.
+const SETTINGS: &str =
+    "sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'";
+/// Without gap locks, so that lanes do not wait for each other.
+const SURVEY: &str = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    SELECT @@local_infile, COALESCE(MAX(collation_name), 'utf8mb4_bin') FROM information_schema.collations
+    WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin')";
+const GRANTS: &str = "the user needs CREATE, ALTER, SELECT, INSERT, UPDATE and DELETE on the database";
+
+pub fn loader(url: ServerUrl) -> SqlLoader<Server> {
+    SqlLoader(Server(url))
+}
+
+pub struct Server(ServerUrl);
+
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[async_trait]
+impl Target for Server {
+    type Connection = MySql;
+    const MAX_WRITERS: usize = 4;
+
+    async fn connect(&self, _to_write: bool) -> Result<MySql> {
+        let mut connection = client::connect(&self.0, SETTINGS).await?;
+        let mut survey = client::query(&mut connection, SURVEY).await?.concat().into_iter();
+        let local_infile = survey.next().is_some_and(|setting| setting == "1");
+        Ok(MySql { connection, local_infile, exact_collation: survey.next().unwrap_or_default() })
+    }
+}
+
+pub struct MySql {
+    connection: Conn,
+    local_infile: bool,
+    /// Under which no two different texts are equal.
+    exact_collation: String,
+}
+
+#[async_trait]
+impl Connection for MySql {
+    async fn run(&mut self, script: Script) -> Result<Vec<TextRow>> {
+        client::query(&mut self.connection, script.sql).await.map_err(|error| match error.kind {
+            ErrorKind::Misconfigured if error.message.contains("denied") => error.help(GRANTS),
+            ErrorKind::Rejected if error.message.ends_with("1048)") => error.help(
+                "if that column is in the key, the row clashes with another on a unique index that only the \
+                 target has; otherwise let the column take NULL",
+            ),
+            _ => error,
+        })
+    }
+
+    fn can_append(&self, table: &Table) -> bool {
+        self.local_infile && infile::can_encode(table)
+    }
+
+    async fn append(&mut self, table: &Table, rows: &[Row<'_>]) -> Result<bool> {
+        match infile::send(&mut self.connection, table, rows).await.map_err(client::classify) {
+            Err(error) if error.kind != ErrorKind::Transient => Ok(false),
+            sent => sent,
+        }
+    }
+
+    async fn close(self) {
+        drop(self.connection.disconnect().await);
+    }
+}

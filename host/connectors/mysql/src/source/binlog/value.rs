@@ -1,0 +1,123 @@
+//! One value of a row image, in MySQL's storage formats.
+
+use weir_formats::mysql::Kind;
+use weir_model::{
+    ArrayBuilder, Value,
+    text::{Civil, Clock, write_digits},
+};
+
+use super::{bytes::Input, json};
+use crate::source::catalog::Field;
+
+#[inline]
+pub(super) fn decode(field: &Field, width: usize, input: &mut Input<'_>, column: &mut ArrayBuilder) -> Option<()> {
+    match field.kind {
+        Kind::Integer { bytes: 8, unsigned: true } => column.push(Value::UInt(input.little(8)?)),
+        Kind::Integer { bytes, unsigned } => {
+            let (raw, unused) = (input.little(bytes.into())?.cast_signed(), 64 - 8 * bytes);
+            column.push(Value::Int(if unsigned { raw } else { raw << unused >> unused }));
+        }
+        Kind::Float => column.push(Value::Float(f32::from_le_bytes(input.array()?).into())),
+        Kind::Double => column.push(Value::Float(f64::from_le_bytes(input.array()?))),
+        Kind::Decimal { precision, scale } => column.push_with(|out| decimal(precision, scale, input, out))?,
+        // A signed and an unsigned column hold the same word.
+        Kind::Bit { bits } => column.push(Value::UInt(input.big(bits.div_ceil(8).into())?)),
+        Kind::Year => column.push(Value::Int(match input.little(1)?.cast_signed() {
+            0 => 0,
+            since_1900 => 1900 + since_1900,
+        })),
+        Kind::Date => {
+            let packed = input.little(3)? as u32;
+            let date = Civil { year: packed >> 9, month: packed >> 5 & 15, day: packed & 31, ..Civil::default() };
+            column.push_with(|out| date.write_date(out));
+        }
+        Kind::Time { digits } => {
+            let time = unpack_time(packed_time(3, digits, input)?);
+            column.push_with(|out| time.write(digits, out));
+        }
+        Kind::DateTime { digits } => {
+            let time = unpack_datetime(packed_time(5, digits, input)?);
+            column.push_with(|out| time.write(digits, out));
+        }
+        Kind::Timestamp { digits } => {
+            let (bytes, unit) = fraction(digits);
+            let time = match input.big(4)? * 1_000_000 + input.big(bytes)? * unit {
+                0 => Civil::default(),
+                micros => Civil::from_unix_micros(micros.cast_signed())?,
+            };
+            column.push_with(|out| time.write_utc(digits, out));
+        }
+        Kind::Text | Kind::Bytes | Kind::Geometry => match (field.encoding, input.prefixed(width)?) {
+            (Some(encoding), bytes) => {
+                column.push(Value::Text(&encoding.decode_without_bom_handling_and_without_replacement(bytes)?));
+            }
+            (None, bytes) => column.push_bytes(bytes),
+        },
+        Kind::Binary { length } => {
+            let bytes = input.prefixed(width)?;
+            let padding = std::iter::repeat_n(&0, usize::from(length).checked_sub(bytes.len())?);
+            column.push_with(|out| out.extend(bytes.iter().chain(padding)));
+        }
+        Kind::Json => column.push_with(|out| json::write(input.prefixed(width)?, out))?,
+        Kind::Enum(_) | Kind::Set(_) => column.push_with(|out| field.kind.write_labels(input.little(width)?, out))?,
+    }
+    Some(())
+}
+
+/// Groups of nine digits, outward from the point, big-endian. The first bit is set for a positive
+/// number, and a negative one has all its bits inverted.
+pub(super) fn decimal(precision: u16, scale: u16, input: &mut Input<'_>, out: &mut Vec<u8>) -> Option<()> {
+    const BYTES_FOR_DIGITS: [usize; 10] = [0, 1, 1, 2, 2, 3, 3, 4, 4, 4];
+    let negative = input.0.first()? & 0x80 == 0;
+    let mut first = true;
+    let mut group = |digits: usize, out: &mut Vec<u8>| {
+        let bits = 8 * BYTES_FOR_DIGITS[digits];
+        let mut value = input.big(BYTES_FOR_DIGITS[digits])?;
+        if digits > 0 && std::mem::take(&mut first) {
+            value ^= 1 << (bits - 1);
+        }
+        if negative {
+            value ^= (1 << bits) - 1;
+        }
+        (value < 10_u64.pow(digits as u32)).then(|| write_digits(value as u32, digits, out))
+    };
+    let (whole, scale) = (usize::from(precision.checked_sub(scale)?), usize::from(scale));
+    out.extend(negative.then_some(b'-'));
+    let start = out.len();
+    out.push(b'0');
+    group(whole % 9, out)?;
+    (0..whole / 9).try_for_each(|_| group(9, out))?;
+    let zeros = out[start..out.len() - 1].iter().take_while(|&&digit| digit == b'0').count();
+    out.drain(start..start + zeros);
+    out.extend((scale > 0).then_some(b'.'));
+    (0..scale / 9).try_for_each(|_| group(9, out))?;
+    group(scale % 9, out)
+}
+
+/// The bytes that hold `digits` decimals of a second, and the microseconds that they count in.
+fn fraction(digits: u8) -> (usize, u64) {
+    let bytes = digits.div_ceil(2);
+    (bytes.into(), 100_u64.pow(3 - u32::from(bytes)))
+}
+
+/// A stored time and its fraction are one number, offset by half its range. Returns it in MySQL's
+/// packed form: signed, with the microseconds in the low 24 bits of its magnitude.
+fn packed_time(whole_bytes: usize, digits: u8, input: &mut Input<'_>) -> Option<i64> {
+    let (bytes, unit) = fraction(digits);
+    let half = 1 << (8 * (whole_bytes + bytes) - 1);
+    let signed = input.big(whole_bytes + bytes)?.wrapping_sub(half).cast_signed();
+    let (magnitude, bits) = (signed.unsigned_abs(), 8 * bytes);
+    Some(signed.signum() * ((magnitude >> bits << 24) + magnitude % (1 << bits) * unit).cast_signed())
+}
+
+pub(super) fn unpack_time(packed: i64) -> Clock {
+    let magnitude = packed.unsigned_abs();
+    let bits = |shift: u32, count: u32| (magnitude >> shift) as u32 % (1 << count);
+    let nanos = bits(0, 24) % 1_000_000 * 1000;
+    Clock { negative: packed < 0, hours: bits(36, 10), minutes: bits(30, 6), seconds: bits(24, 6), nanos }
+}
+
+pub(super) fn unpack_datetime(packed: i64) -> Civil {
+    let (date, clock) = ((packed >> 41) as u32, unpack_time(packed % (1 << 41)));
+    Civil { year: (date >> 5) / 13, month: (date >> 5) % 13, day: date & 31, clock }
+}

@@ -1,0 +1,60 @@
+//! Events that have been read but not yet cut into a segment.
+
+use std::sync::Arc;
+
+use mysql_async::binlog::events::Event;
+use weir_model::{Decoded, EventsBuilder, Result, Transaction, TransactionId};
+
+use super::{binlog::TableMap, catalog::Table};
+
+pub(super) enum Piece {
+    Rows(Arc<TableMap>, Event),
+    Truncate(Arc<Table>),
+}
+
+#[derive(Default)]
+pub(super) struct Pending {
+    pub bytes: usize,
+    /// Only those that change a followed table.
+    transactions: Vec<Transaction>,
+    /// Each with an index into `transactions`.
+    pieces: Vec<(u32, Piece)>,
+}
+
+impl Pending {
+    pub(super) fn push(&mut self, transaction: &Transaction, piece: Piece) {
+        if !self.ends_with(&transaction.id) {
+            self.transactions.push(transaction.clone());
+        }
+        self.bytes += size_of::<Piece>();
+        if let Piece::Rows(_, event) = &piece {
+            self.bytes += event.data().len();
+        }
+        self.pieces.push((self.transactions.len() as u32 - 1, piece));
+    }
+
+    /// Forgets a transaction that cannot be followed to its end.
+    pub(super) fn abandon(&mut self, id: &TransactionId) {
+        if self.ends_with(id) {
+            self.transactions.pop();
+            self.pieces.retain(|&(index, _)| (index as usize) < self.transactions.len());
+        }
+    }
+
+    pub(super) fn decode(self, spell: fn(&TransactionId) -> String) -> Result<Decoded> {
+        let mut events = EventsBuilder::default();
+        for (index, piece) in self.pieces {
+            let decoded = match piece {
+                Piece::Rows(map, event) => map.decode(&event, index, &mut events),
+                Piece::Truncate(table) => events.truncate(&table.schema, index),
+            };
+            let id = &self.transactions[index as usize].id;
+            decoded.map_err(|error| error.within(format_args!("at {}", spell(id))))?;
+        }
+        Ok(Decoded { transactions: self.transactions, events: events.finish()?, spell })
+    }
+
+    fn ends_with(&self, id: &TransactionId) -> bool {
+        self.transactions.last().is_some_and(|last| last.id == *id)
+    }
+}
