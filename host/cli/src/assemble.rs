@@ -1,0 +1,63 @@
+//! A plan's parts, made real. This is the only file that names every connector.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
+use weir_engine::{Logic, Report};
+use weir_file::FileSource;
+use weir_manifest::{FilterPlan, LoaderPlan, Plan, SourcePlan};
+use weir_model::{Loader, Result, Source};
+use weir_mysql::MySqlSource;
+use weir_sandbox::Sandbox;
+
+pub(crate) fn source(plan: &Plan) -> Arc<dyn Source> {
+    match plan.source.value.clone() {
+        SourcePlan::MySql(plan) => Arc::new(MySqlSource(plan)),
+        SourcePlan::File(plan) => Arc::new(FileSource::new(plan)),
+    }
+}
+
+pub(crate) fn loader(plan: &Plan) -> Arc<dyn Loader> {
+    match plan.loader.value.clone() {
+        LoaderPlan::Sqlite(path) => Arc::new(weir_sqlite::loader(path)),
+        LoaderPlan::Postgres(url) => Arc::new(weir_postgres::loader(url)),
+        LoaderPlan::MySql(url) => Arc::new(weir_mysql::loader(url)),
+    }
+}
+
+/// Whether a look at the source would use up its messages.
+pub(crate) fn reads_a_pipe(plan: &Plan) -> bool {
+    matches!(&plan.source.value, SourcePlan::File(file) if FileSource::new(file.clone()).is_stream())
+}
+
+/// Checks a pipeline against its source and its target.
+pub(crate) async fn check(plan: &Plan, logic: &Logic) -> Result<Report> {
+    let loader = loader(plan);
+    if reads_a_pipe(plan) {
+        return loader.inspect(&[]).await.map(|_| Report::default());
+    }
+    weir_engine::check(&*source(plan), logic, Some(&*loader)).await
+}
+
+/// A sandbox that is set up when the first plugin needs it.
+pub(crate) struct Plugins {
+    cache: Option<PathBuf>,
+    sandbox: OnceLock<Result<Sandbox>>,
+}
+
+impl Plugins {
+    pub(crate) fn new(cache: Option<PathBuf>) -> Self {
+        Self { cache, sandbox: OnceLock::new() }
+    }
+
+    pub(crate) async fn logic(&self, plan: &Plan) -> Result<Arc<Logic>> {
+        let mut filters = Vec::new();
+        for FilterPlan { plugin, .. } in &plan.filters {
+            let sandbox = self.sandbox.get_or_init(|| Sandbox::new(self.cache.as_deref())).clone()?;
+            filters.push(sandbox.filter(&plugin.value).await.map_err(|error| error.at(&plugin.place))?);
+        }
+        Ok(Arc::new(Logic::new(plan, filters)))
+    }
+}

@@ -1,0 +1,102 @@
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use weir_engine::{CheckedRoute, Report};
+use weir_manifest::{Plan, SourcePlan};
+use weir_model::{Error, Result};
+
+use crate::{
+    assemble::{self, Plugins},
+    console, manifests,
+};
+
+/// Find what would keep a pipeline from running, without writing anything
+#[derive(clap::Args)]
+pub(crate) struct Check {
+    /// A manifest, or a folder of them
+    #[arg(value_name = "FILE|DIR")]
+    path: PathBuf,
+    /// Also check the servers: their settings, grants, keys and types
+    #[arg(long)]
+    connect: bool,
+    /// Print the findings as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Check {
+    pub(crate) async fn execute(self) -> Result<u8> {
+        let (plugins, mut plans) = (Plugins::new(None), Vec::new());
+        let mut findings = Vec::new();
+        match manifests::list(&self.path) {
+            Err(error) => findings.push((self.path.clone(), Err(error))),
+            Ok(paths) => {
+                for path in paths {
+                    let finding = self.check(&path, &plugins, &mut plans).await;
+                    findings.push((path, finding));
+                }
+            }
+        }
+        let code = findings.iter().find_map(|(_, it)| it.as_ref().err()).map_or(0, console::exit_code);
+        if self.json {
+            let manifests: Vec<_> = findings.iter().map(|(path, finding)| to_json(path, finding)).collect();
+            console::print(format_args!("{:#}", json!({ "ok": code == 0, "manifests": manifests })));
+        } else {
+            findings.iter().for_each(|(path, finding)| self.show(path, finding));
+        }
+        Ok(code)
+    }
+
+    async fn check(&self, path: &Path, plugins: &Plugins, earlier: &mut Vec<Plan>) -> Result<Report> {
+        let plan = weir_manifest::load(path)?;
+        manifests::refuse_twin(&plan, earlier)?;
+        earlier.push(plan.clone());
+        let logic = plugins.logic(&plan).await?;
+        if self.connect {
+            return assemble::check(&plan, &logic).await;
+        }
+        if matches!(plan.source.value, SourcePlan::MySql(_)) || assemble::reads_a_pipe(&plan) {
+            return Ok(Report::default());
+        }
+        match weir_engine::check(&*assemble::source(&plan), &logic, None).await {
+            // The fault is in the data, which need not be in place yet.
+            Err(error) if error.place.is_none() => {
+                Ok(Report { warnings: vec![error.at(&plan.source.place)], ..Report::default() })
+            }
+            checked => checked,
+        }
+    }
+
+    fn show(&self, path: &Path, finding: &Result<Report>) {
+        let report = match finding {
+            Ok(report) => report,
+            Err(error) => return drop(console::report(error)),
+        };
+        report.warnings.iter().for_each(console::warn);
+        let caveat = if self.connect { "" } else { "; `--connect` also checks the source and the target" };
+        console::print(format_args!("{}: ok{caveat}", path.display()));
+        for CheckedRoute { route, schema } in &report.routes {
+            let key: Vec<_> = schema.key.iter().map(|&index| schema.columns[index].name.as_str()).collect();
+            let key = if key.is_empty() { "no key".to_owned() } else { format!("key {}", key.join(", ")) };
+            console::print(format_args!("  {} → {} ({} columns, {key})", route.source, route.target, schema.columns.len()));
+        }
+    }
+}
+
+fn to_json(path: &Path, finding: &Result<Report>) -> Value {
+    let problem = |error: &Error| {
+        let (line, column) = error.place.as_ref().map(|place| place.line_and_column()).unzip();
+        json!({ "message": error.message, "help": error.help, "line": line, "column": column })
+    };
+    let table = |CheckedRoute { route, schema }: &CheckedRoute| {
+        let columns = schema.columns.iter().map(|it| json!({ "name": it.name, "type": it.ty.to_string() }));
+        let key = schema.key.iter().map(|&index| &*schema.columns[index].name);
+        json!({ "source": route.source, "target": route.target, "columns": Value::from_iter(columns), "key": Value::from_iter(key) })
+    };
+    json!({
+        "file": path.to_string_lossy(),
+        "errors": Value::from_iter(finding.as_ref().err().map(problem)),
+        "warnings": Value::from_iter(finding.iter().flat_map(|report| &report.warnings).map(problem)),
+        "tables": Value::from_iter(finding.iter().flat_map(|report| &report.routes).map(table)),
+    })
+}

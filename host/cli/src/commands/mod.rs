@@ -1,0 +1,5 @@
+//! One file for each command. Each returns its exit code, or an error that is yet to be shown.
+
+pub(crate) mod check;
+pub(crate) mod init;
+pub(crate) mod run;

@@ -1,0 +1,93 @@
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    task::JoinSet,
+};
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+use weir_model::{Error, Result};
+
+use crate::{
+    assemble::Plugins,
+    console, manifests,
+    supervisor::{Outcome, Supervisor},
+};
+
+const RESCAN_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a stop waits for a target that takes no rows.
+const DRAIN_TIME: Duration = Duration::from_secs(25);
+
+/// Run pipelines, reloading manifests and plugins as they are saved
+#[derive(clap::Args)]
+pub(crate) struct Run {
+    /// A manifest, or a folder of them
+    #[arg(value_name = "FILE|DIR")]
+    path: PathBuf,
+    /// Load up to the source's present end, then exit
+    #[arg(long)]
+    once: bool,
+    /// Where to keep compiled plugins [default: .weir beside the manifest]
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+}
+
+impl Run {
+    pub(crate) async fn execute(self) -> Result<u8> {
+        let (began, stop) = (Instant::now(), CancellationToken::new());
+        let listen = |kind| signal(kind).map_err(Error::fatal);
+        let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+        let mut signalled = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+        let impatience = async {
+            signalled().await;
+            info!("stopping, once what has been read is loaded");
+            stop.cancel();
+            drop(tokio::time::timeout(DRAIN_TIME, signalled()).await);
+            Error::fatal("stopped before all that was read had been loaded")
+                .help("nothing is lost: the next run goes on from the checkpoint")
+        };
+        let outcomes = tokio::select! {
+            outcomes = self.supervise(&stop) => outcomes?,
+            error = impatience => return Err(error),
+        };
+        console::summarise(&outcomes, began.elapsed());
+        Ok(outcomes.iter().find_map(|outcome| outcome.error.as_ref()).map_or(0, console::exit_code))
+    }
+
+    /// Starts a supervisor for each manifest, and in a folder also for each that comes later.
+    async fn supervise(&self, stop: &CancellationToken) -> Result<Vec<Outcome>> {
+        let in_folder = self.path.is_dir();
+        let folder = if in_folder { &self.path } else { self.path.parent().unwrap_or(Path::new("")) };
+        let state = self.state.clone().unwrap_or_else(|| folder.join(".weir"));
+        let plugins = Arc::new(Plugins::new(Some(state.join("cache"))));
+        let lasting = in_folder && !self.once;
+
+        let mut paths = manifests::list(&self.path)?;
+        manifests::refuse_twins(&paths)?;
+        let (mut running, mut stops) = (JoinSet::new(), BTreeMap::<PathBuf, CancellationToken>::new());
+        loop {
+            for path in paths {
+                stops.entry(path).or_insert_with_key(|path| {
+                    let (path, plugins, stop) = (path.clone(), plugins.clone(), stop.child_token());
+                    running.spawn(Supervisor { path, plugins, once: self.once, lasting, stop: stop.clone() }.run());
+                    stop
+                });
+            }
+            let missing: Vec<_> = stops.keys().filter(|path| !path.exists()).cloned().collect();
+            if !lasting || stop.run_until_cancelled(tokio::time::sleep(RESCAN_INTERVAL)).await.is_none() {
+                return Ok(running.join_all().await);
+            }
+            // An editor may remove a file for a moment as it saves, so it must be missed twice.
+            for (path, stop) in stops.extract_if(.., |path, _| missing.contains(path) && !path.exists()) {
+                info!("{} is gone, so its pipeline stops", path.display());
+                stop.cancel();
+            }
+            paths = manifests::list(&self.path).unwrap_or_default();
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! All that the user sees. Results go to standard output; logs, progress and errors to standard
+//! error.
+
+mod diagnostic;
+mod progress;
+mod summary;
+
+use std::{
+    fmt::Display,
+    io::{self, IsTerminal, Write},
+    sync::LazyLock,
+};
+
+pub(crate) use diagnostic::{exit_code, report, warn};
+use indicatif::MultiProgress;
+pub(crate) use progress::show_snapshots;
+pub(crate) use summary::summarise;
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+pub(crate) fn start_logging() {
+    let level = std::env::var("WEIR_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_ansi(in_colour()).with_writer(|| Stderr);
+    // Only weir's own crates: a driver's log may hold statements and connection strings.
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("weir", level)).init();
+}
+
+/// A reader that has gone away is no reason to fail.
+pub(crate) fn print(line: impl Display) {
+    drop(writeln!(io::stdout(), "{line}"));
+}
+
+fn in_colour() -> bool {
+    io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()
+}
+
+/// Writes above the progress bars.
+struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        drop(BARS.suspend(|| io::stderr().write_all(bytes)));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

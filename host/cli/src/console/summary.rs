@@ -1,0 +1,38 @@
+//! What a run did to each table.
+
+use std::time::Duration;
+
+use comfy_table::{CellAlignment, Table, presets};
+use weir_engine::Tally;
+
+use crate::supervisor::Outcome;
+
+const HEADER: [&str; 8] = ["pipeline", "source", "target", "copied", "inserted", "updated", "deleted", "filtered"];
+const FIRST_NUMBER: usize = 3;
+
+pub(crate) fn summarise(outcomes: &[Outcome], elapsed: Duration) {
+    let (mut table, mut total) = (Table::new(), 0);
+    for outcome in outcomes {
+        for (route, tally) in outcome.progress.tallies() {
+            let Tally { copied, inserted, updated, deleted, filtered, stale } = tally;
+            let target = if stale { format!("{} (stale)", route.target) } else { route.target };
+            let numbers = [copied, inserted, updated, deleted, filtered].map(|number| number.to_string());
+            table.add_row([outcome.name.clone(), route.source, target].into_iter().chain(numbers));
+            total += copied + inserted + updated + deleted;
+        }
+    }
+    let failed = outcomes.iter().filter(|outcome| outcome.error.is_some()).count();
+    if total == 0 && failed == outcomes.len() {
+        return;
+    }
+    if !table.is_empty() {
+        table.load_style(presets::NOTHING).set_header(HEADER);
+        table.column_iter_mut().skip(FIRST_NUMBER).for_each(|it| it.set_cell_alignment(CellAlignment::Right));
+        super::print(table.trim_fmt());
+    }
+    let changes = if total == 1 { "change" } else { "changes" };
+    super::print(format_args!("{total} {changes} loaded in {:.2} s", elapsed.as_secs_f64()));
+    for outcome in outcomes.iter().filter(|outcome| outcome.error.is_some()) {
+        super::print(format_args!("`{}` stopped with an error", outcome.name));
+    }
+}

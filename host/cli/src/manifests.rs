@@ -1,0 +1,42 @@
+//! The manifests that a path stands for.
+
+use std::path::{Path, PathBuf};
+
+use weir_manifest::Plan;
+use weir_model::{Error, Result};
+
+/// Holds named connections rather than a pipeline.
+const CONNECTIONS: &str = "connections.yaml";
+
+pub(crate) fn list(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<_> = entries.map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))?;
+    paths.retain(|path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        (name.ends_with(".yaml") || name.ends_with(".yml")) && !name.starts_with('.') && name != CONNECTIONS
+    });
+    if paths.is_empty() {
+        return Err(Error::invalid(format!("{} holds no `.yaml` file", path.display()))
+            .help("`weir init DIR` writes an example"));
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+/// Two pipelines of one name would share their checkpoints in one target.
+pub(crate) fn refuse_twin(plan: &Plan, others: &[Plan]) -> Result<()> {
+    let twin = others.iter().find(|other| other.name == plan.name && other.loader.value == plan.loader.value);
+    twin.map_or(Ok(()), |twin| {
+        let message = format!("{} is also named `{}`, and has the same target", twin.loader.place.document.name, plan.name);
+        Err(Error::invalid(message).help("give each pipeline its own `name`").at(&plan.loader.place))
+    })
+}
+
+/// A manifest that cannot be loaded is left for its own supervisor to report.
+pub(crate) fn refuse_twins(paths: &[PathBuf]) -> Result<()> {
+    let plans: Vec<_> = paths.iter().filter_map(|path| weir_manifest::load(path).ok()).collect();
+    plans.iter().enumerate().try_for_each(|(index, plan)| refuse_twin(plan, &plans[..index]))
+}

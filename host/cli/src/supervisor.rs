@@ -1,0 +1,121 @@
+//! Keeps one pipeline in step with its manifest and its plugins.
+
+use std::{path::PathBuf, sync::Arc};
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, error, error_span, info};
+use weir_engine::{Logic, Pipeline, Progress, Proposal};
+use weir_manifest::Plan;
+use weir_model::{Error, Result};
+
+use crate::{
+    assemble::{self, Plugins},
+    console,
+    watcher::Watcher,
+};
+
+pub(crate) struct Supervisor {
+    pub path: PathBuf,
+    pub plugins: Arc<Plugins>,
+    pub once: bool,
+    /// After a failure, wait for the files to change rather than end.
+    pub lasting: bool,
+    pub stop: CancellationToken,
+}
+
+#[derive(Default)]
+pub(crate) struct Outcome {
+    pub name: String,
+    pub progress: Arc<Progress>,
+    /// Has been shown already.
+    pub error: Option<Error>,
+}
+
+struct Loaded {
+    plan: Plan,
+    logic: Arc<Logic>,
+}
+
+impl Supervisor {
+    pub(crate) async fn run(self) -> Outcome {
+        let mut outcome = Outcome { name: self.path.display().to_string(), ..Outcome::default() };
+        let mut watcher = Watcher::new();
+        loop {
+            outcome.error = self.run_until_failure(&mut watcher, &mut outcome).await.err();
+            let Some(error) = &outcome.error else { return outcome };
+            if self.lasting {
+                error!("pipeline `{}` has stopped, until its files change or SIGHUP comes", outcome.name);
+            }
+            console::report(error);
+            if !self.lasting || self.stop.run_until_cancelled(watcher.changed()).await.is_none() {
+                return outcome;
+            }
+        }
+    }
+
+    async fn run_until_failure(&self, watcher: &mut Watcher, outcome: &mut Outcome) -> Result<()> {
+        let mut next = self.stop.run_until_cancelled(self.load(watcher)).await.transpose()?;
+        while let Some(loaded) = next.filter(|_| !self.stop.is_cancelled()) {
+            outcome.name.clone_from(&loaded.plan.name);
+            let span = error_span!("pipeline", name = %outcome.name);
+            next = self.run_one(loaded, watcher, outcome.progress.clone()).instrument(span).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns what to run next, if an edit called for new connections.
+    async fn run_one(&self, loaded: Loaded, watcher: &mut Watcher, progress: Arc<Progress>) -> Result<Option<Loaded>> {
+        let Loaded { plan, logic } = loaded;
+        let pipeline = Pipeline {
+            name: plan.name.clone(),
+            source: assemble::source(&plan),
+            loader: assemble::loader(&plan),
+            order: plan.order,
+            limits: plan.limits,
+            once: self.once,
+            progress,
+            stop: self.stop.child_token(),
+        };
+        let (proposals, proposed) = watch::channel(None);
+        let mut running = std::pin::pin!(pipeline.run(logic, proposed));
+        let next = tokio::select! {
+            ended = &mut running => return ended.map(|()| None),
+            next = self.reload(&plan, watcher, proposals) => next,
+            never = console::show_snapshots(&pipeline.name, &pipeline.progress) => match never {},
+        };
+        pipeline.stop.cancel();
+        // Whatever went wrong meanwhile may be just what the edit mends.
+        drop(running.await);
+        info!("reloaded, and starting again from the checkpoint");
+        Ok(Some(next))
+    }
+
+    /// Proposes each new version of the files, until one needs a restart.
+    async fn reload(&self, running: &Plan, watcher: &mut Watcher, proposals: watch::Sender<Option<Proposal>>) -> Loaded {
+        loop {
+            watcher.changed().await;
+            let proposal = match self.load(watcher).await {
+                Ok(loaded) if loaded.plan.connects_like(running) => Ok(loaded.logic),
+                Ok(_) if assemble::reads_a_pipe(running) => {
+                    Err(Error::invalid("this edit needs a restart, and a pipe cannot be read twice"))
+                }
+                Ok(loaded) => match assemble::check(&loaded.plan, &loaded.logic).await {
+                    Ok(_) => return loaded,
+                    Err(error) => Err(error),
+                },
+                Err(error) => Err(error),
+            };
+            proposals.send_replace(Some(proposal));
+        }
+    }
+
+    /// Each file is watched from before it is read, so no save is missed.
+    async fn load(&self, watcher: &mut Watcher) -> Result<Loaded> {
+        watcher.add(&self.path);
+        let plan = weir_manifest::load(&self.path)?;
+        let plugins = plan.filters.iter().map(|filter| &filter.plugin.value.path);
+        watcher.set(plugins.chain([&self.path]));
+        Ok(Loaded { logic: self.plugins.logic(&plan).await?, plan })
+    }
+}

@@ -1,0 +1,73 @@
+//! Columns, on their way into a guest and back. What comes back is checked against its type.
+
+use serde::de::IgnoredAny;
+use weir_model::{Array, ArrayBuilder, Error, Layout, Result, Type, Value, text};
+
+use crate::bindings::weir::plugin::types::{PackedValues, Values};
+
+pub(super) fn lower(array: &Array) -> Values {
+    let packed = |offsets: &[i32], data: &[u8]| {
+        let offsets = offsets.iter().map(|offset| offset.cast_unsigned()).collect();
+        Values::Packed(PackedValues { offsets, data: data.to_vec() })
+    };
+    match array {
+        Array::Int(array) => Values::Ints(array.values().to_vec()),
+        Array::UInt(array) => Values::Uints(array.values().to_vec()),
+        Array::Float(array) => Values::Floats(array.values().to_vec()),
+        Array::Text(array) => packed(array.value_offsets(), array.value_data()),
+        Array::Bytes(array) => packed(array.value_offsets(), array.value_data()),
+    }
+}
+
+pub(super) fn lift(values: Values, ty: Type) -> Result<Array> {
+    let misfit = |value: Value<'_>| {
+        Error::rejected(format!("{value} is not a {ty}")).help("write a value that the declared type holds exactly")
+    };
+    match (values, ty.layout()) {
+        (Values::Ints(values), Layout::Int) => {
+            let range = match ty {
+                Type::Bool => 0..=1,
+                Type::Int16 => i16::MIN.into()..=i16::MAX.into(),
+                Type::Int32 => i32::MIN.into()..=i32::MAX.into(),
+                _ => i64::MIN..=i64::MAX,
+            };
+            match values.iter().find(|value| !range.contains(value)) {
+                Some(&value) => Err(misfit(Value::Int(value))),
+                None => Ok(Array::Int(values.into())),
+            }
+        }
+        (Values::Uints(values), Layout::UInt) => Ok(Array::UInt(values.into())),
+        (Values::Floats(values), Layout::Float) => {
+            let rounded = |&&value: &&f64| ty == Type::Float32 && f64::from(value as f32) != value && !value.is_nan();
+            match values.iter().find(rounded) {
+                Some(&value) => Err(misfit(Value::Float(value))),
+                None => Ok(Array::Float(values.into())),
+            }
+        }
+        (Values::Strings(texts), Layout::Text) => collect(texts.iter().map(|it| Some(it.as_bytes())), ty, misfit),
+        (Values::Packed(PackedValues { offsets, data }), Layout::Text | Layout::Bytes) => {
+            collect(offsets.windows(2).map(|ends| data.get(ends[0] as usize..ends[1] as usize)), ty, misfit)
+        }
+        _ => Err(Error::fatal(format!("the values are not of the form that carries a {ty}"))),
+    }
+}
+
+fn collect<'a>(
+    values: impl Iterator<Item = Option<&'a [u8]>>,
+    ty: Type,
+    misfit: impl Fn(Value<'_>) -> Error,
+) -> Result<Array> {
+    let mut column = ArrayBuilder::new(ty.layout());
+    for value in values {
+        let bytes = value.ok_or_else(|| Error::fatal("the offsets do not fit the data"))?;
+        if matches!(ty, Type::Text | Type::Bytes) {
+            column.push_bytes(bytes);
+            continue;
+        }
+        let text = str::from_utf8(bytes).map_err(|_| misfit(Value::Bytes(bytes)))?;
+        let readable = ty != Type::Json || serde_json::from_str::<IgnoredAny>(text).is_ok();
+        let pushed = column.push_with(|out| text::normalise(ty, text, out));
+        pushed.filter(|()| readable).ok_or_else(|| misfit(Value::Text(text)))?;
+    }
+    column.finish()
+}

@@ -1,0 +1,125 @@
+//! What one call has emitted and written. It becomes rows only if the call succeeds.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use arrow_array::UInt32Array;
+use wasmtime::{ensure, format_err};
+use weir_model::{Array, ArrayBuilder, Emitted, Error, Result, Rows, Type, Value};
+
+use crate::tables::Declared;
+
+pub struct Staged {
+    input: Rows,
+    declared: Arc<[Declared]>,
+    tables: Vec<Table>,
+    /// The bytes that the call may yet make the host hold.
+    allowance: usize,
+    /// Why a value does not fit its column, which is the rows' fault as much as the plugin's.
+    misfit: Option<Error>,
+}
+
+#[derive(Clone, Default)]
+struct Table {
+    inputs: Vec<u32>,
+    /// By column, in the order written.
+    edits: BTreeMap<usize, Vec<Edit>>,
+}
+
+#[derive(Clone)]
+struct Edit {
+    rows: Vec<u32>,
+    /// `None` sets the rows to NULL.
+    values: Option<Array>,
+}
+
+impl Staged {
+    pub(crate) fn new(input: Rows, declared: Arc<[Declared]>, allowance: usize) -> Self {
+        let tables = vec![Table::default(); declared.len()];
+        Self { input, declared, tables, allowance, misfit: None }
+    }
+
+    pub(crate) fn emit(&mut self, table: usize, inputs: Vec<u32>) -> wasmtime::Result<()> {
+        let sources = &self.declared.get(table).ok_or_else(|| format_err!("it declared no table {table}"))?.sources;
+        let mut previous = self.tables[table].inputs.last().copied();
+        let mut bytes = inputs.len() * sources.len() * size_of::<u64>();
+        for &input in &inputs {
+            ensure!((input as usize) < self.input.len(), "it emitted from row {input}, which is not in the batch");
+            ensure!(previous.is_none_or(|it| it <= input), "it emitted rows out of their inputs' order");
+            if previous.replace(input) == Some(input) {
+                bytes += sources.iter().flatten().map(|&it| self.input.get(input, it).size()).sum::<usize>();
+            }
+        }
+        self.spend(bytes)?;
+        self.tables[table].inputs.extend(inputs);
+        Ok(())
+    }
+
+    /// `values` is given the column's type, and returns `Ok(None)` to write NULL.
+    pub(crate) fn set(
+        &mut self,
+        (table, column): (usize, usize),
+        rows: Vec<u32>,
+        values: impl FnOnce(Type) -> Result<Option<Array>>,
+    ) -> wasmtime::Result<()> {
+        let declared = self.declared.get(table).and_then(|it| it.schema.columns.get(column));
+        let declared = declared.ok_or_else(|| format_err!("it declared no column {column} in table {table}"))?;
+        let (name, emitted) = (&declared.name, self.tables[table].inputs.len());
+        ensure!(rows.iter().all(|&row| (row as usize) < emitted), "it set `{name}` in a row that it had not emitted");
+        let values = match values(declared.ty) {
+            Ok(values) => values,
+            Err(error) => {
+                self.misfit.get_or_insert(error.within(format_args!("column `{name}`")));
+                return Ok(());
+            }
+        };
+        let array = values.as_ref().map(Array::arrow);
+        ensure!(array.is_none_or(|it| it.len() == rows.len()), "it set `{name}` with more or fewer values than rows");
+        self.spend(size_of::<Edit>() + size_of_val(&rows[..]) + array.map_or(0, |it| it.get_buffer_memory_size()))?;
+        self.tables[table].edits.entry(column).or_default().push(Edit { rows, values });
+        Ok(())
+    }
+
+    fn spend(&mut self, bytes: usize) -> wasmtime::Result<()> {
+        let left = self.allowance.checked_sub(bytes);
+        self.allowance = left.ok_or_else(|| format_err!("its output passed its memory limit, which `limits.memory` sets"))?;
+        Ok(())
+    }
+
+    pub(crate) fn finish(self) -> Result<Vec<Emitted>> {
+        self.misfit.map_or(Ok(()), Err)?;
+        let finish = |(table, declared): (Table, &Declared)| table.finish(declared, &self.input);
+        self.tables.into_iter().zip(&*self.declared).map(finish).collect()
+    }
+}
+
+impl Table {
+    fn finish(self, declared: &Declared, input: &Rows) -> Result<Emitted> {
+        let every_row = |rows: &[u32], count| rows.iter().copied().eq(0..count as u32);
+        let taken = (!every_row(&self.inputs, input.len())).then(|| UInt32Array::from(self.inputs.clone()));
+        let column = |(index, source): (usize, &Option<usize>)| {
+            let source = source.map(|source| &input.columns()[source]);
+            match (self.edits.get(&index).map_or(&[][..], Vec::as_slice), source, &taken) {
+                ([], Some(source), None) => Ok(source.clone()),
+                ([], Some(source), Some(rows)) => source.take(rows),
+                ([Edit { rows, values: Some(values) }], ..) if every_row(rows, self.inputs.len()) => Ok(values.clone()),
+                (edits, source, _) => self.patch(declared.schema.columns[index].ty, source, edits),
+            }
+        };
+        let columns = declared.sources.iter().enumerate().map(column).collect::<Result<_>>()?;
+        Ok(Emitted { rows: Rows::new(columns), inputs: self.inputs })
+    }
+
+    fn patch(&self, ty: Type, source: Option<&Array>, edits: &[Edit]) -> Result<Array> {
+        let mut cells: Vec<_> = self.inputs.iter().map(|&input| (source, input as usize)).collect();
+        for Edit { rows, values } in edits {
+            for (nth, &row) in rows.iter().enumerate() {
+                cells[row as usize] = (values.as_ref(), nth);
+            }
+        }
+        let mut column = ArrayBuilder::new(ty.layout());
+        for (array, index) in cells {
+            column.push(array.map_or(Value::Null, |array| array.get(index)));
+        }
+        column.finish()
+    }
+}

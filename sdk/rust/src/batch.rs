@@ -1,0 +1,174 @@
+//! Rows travel as columns. Each is fetched when it is first read, and only written cells return.
+
+use std::cell::OnceCell;
+
+use crate::{Result, Row, Table, Type, Value, Verdict};
+
+/// One column's values.
+pub(crate) enum Values {
+    Ints(Vec<i64>),
+    UInts(Vec<u64>),
+    Floats(Vec<f64>),
+    /// Value `i` lies between offsets `i` and `i + 1`.
+    Texts(Vec<u32>, String),
+    Bytes(Vec<u32>, Vec<u8>),
+}
+
+impl Values {
+    pub(crate) fn new(ty: &Type) -> Self {
+        match ty {
+            Type::Bool | Type::Int16 | Type::Int32 | Type::Int64 => Self::Ints(Vec::new()),
+            Type::UInt64 => Self::UInts(Vec::new()),
+            Type::Float32 | Type::Float64 => Self::Floats(Vec::new()),
+            Type::Bytes => Self::Bytes(vec![0], Vec::new()),
+            _ => Self::Texts(vec![0], String::new()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, index: usize) -> Value<'_> {
+        let span = |offsets: &[u32]| offsets[index] as usize..offsets[index + 1] as usize;
+        match self {
+            Self::Ints(values) => values[index].into(),
+            Self::UInts(values) => values[index].into(),
+            Self::Floats(values) => values[index].into(),
+            Self::Texts(offsets, data) => data[span(offsets)].into(),
+            Self::Bytes(offsets, data) => data[span(offsets)].into(),
+        }
+    }
+
+    /// NULL goes in as zero or empty. `None` if the value is of another kind.
+    #[inline]
+    pub(crate) fn push(&mut self, value: &Value<'_>) -> Option<()> {
+        match (self, value) {
+            (Self::Ints(values), &Value::Int(value)) => values.push(value),
+            (Self::Ints(values), &Value::UInt(value)) => values.push(value.try_into().ok()?),
+            (Self::UInts(values), &Value::UInt(value)) => values.push(value),
+            (Self::UInts(values), &Value::Int(value)) => values.push(value.try_into().ok()?),
+            (Self::Floats(values), &Value::Float(value)) => values.push(value),
+            (Self::Texts(offsets, data), Value::Text(text)) => {
+                data.push_str(text);
+                offsets.push(data.len() as u32);
+            }
+            (Self::Bytes(offsets, data), Value::Bytes(bytes)) => {
+                data.extend_from_slice(bytes);
+                offsets.push(data.len() as u32);
+            }
+            (Self::Ints(values), Value::Null) => values.push(0),
+            (Self::UInts(values), Value::Null) => values.push(0),
+            (Self::Floats(values), Value::Null) => values.push(0.0),
+            (Self::Texts(offsets, _) | Self::Bytes(offsets, _), Value::Null) => offsets.push(*offsets.last()?),
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn truncate(&mut self, length: usize) {
+        match self {
+            Self::Ints(values) => values.truncate(length),
+            Self::UInts(values) => values.truncate(length),
+            Self::Floats(values) => values.truncate(length),
+            Self::Texts(offsets, data) => {
+                offsets.truncate(length + 1);
+                data.truncate(offsets[length] as usize);
+            }
+            Self::Bytes(offsets, data) => {
+                offsets.truncate(length + 1);
+                data.truncate(offsets[length] as usize);
+            }
+        }
+    }
+}
+
+/// A column's values, and the rows where it is NULL, ascending.
+pub(crate) type Fetched = (Values, Vec<u32>);
+
+pub(crate) struct Batch<'a> {
+    pub table: &'a Table,
+    fetch: &'a dyn Fn(usize) -> Fetched,
+    columns: Vec<OnceCell<Fetched>>,
+}
+
+impl<'a> Batch<'a> {
+    pub(crate) fn new(table: &'a Table, fetch: &'a dyn Fn(usize) -> Fetched) -> Self {
+        Self { table, fetch, columns: table.fields().iter().map(|_| OnceCell::new()).collect() }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, column: usize, row: usize) -> Value<'_> {
+        let (values, nulls) = self.columns[column].get_or_init(|| (self.fetch)(column));
+        if nulls.binary_search(&(row as u32)).is_ok() { Value::Null } else { values.get(row) }
+    }
+
+    /// Returns what became of the first `size` rows, for each of the table's outputs.
+    pub(crate) fn run(&self, size: usize, apply: impl Fn(&mut Row<'_>) -> Result<Verdict>) -> Result<Vec<Emitted>> {
+        let mut emitted: Vec<_> = self.table.outputs.iter().map(|_| Emitted::default()).collect();
+        for index in 0..size {
+            emitted[0].push(index);
+            let verdict = apply(&mut Row { batch: self, index, emitted: &mut emitted });
+            if verdict.map_err(|error| error.within(self.describe(index)))? == Verdict::Drop {
+                emitted[0].pop();
+            }
+        }
+        Ok(emitted)
+    }
+
+    fn describe(&self, row: usize) -> String {
+        let cell = |column: usize| format!("{} = {}", self.table.fields()[column].name, self.get(column, row));
+        let key: Vec<_> = self.table.key().iter().map(|column| cell(column.index)).collect();
+        if key.is_empty() { "in a row".to_owned() } else { format!("in the row with {}", key.join(", ")) }
+    }
+}
+
+/// One output's rows: where each came from, and the cells written.
+#[derive(Default)]
+pub(crate) struct Emitted {
+    pub inputs: Vec<u32>,
+    pub edits: Vec<Edits>,
+}
+
+/// The cells written in one column. No row is in both lists.
+pub(crate) struct Edits {
+    pub slot: usize,
+    pub rows: Vec<u32>,
+    pub values: Values,
+    pub nulls: Vec<u32>,
+}
+
+impl Emitted {
+    #[inline]
+    pub(crate) fn push(&mut self, input: usize) {
+        self.inputs.push(input as u32);
+    }
+
+    fn pop(&mut self) {
+        self.inputs.pop();
+        self.edits.iter_mut().for_each(|edits| edits.forget(self.inputs.len() as u32));
+    }
+
+    /// Writes to the last row. `None` if the value is of another kind than the column.
+    #[inline]
+    pub(crate) fn set(&mut self, slot: usize, ty: &Type, value: &Value<'_>) -> Option<()> {
+        let place = self.edits.iter().position(|edits| edits.slot == slot).unwrap_or_else(|| {
+            self.edits.push(Edits { slot, rows: Vec::new(), values: Values::new(ty), nulls: Vec::new() });
+            self.edits.len() - 1
+        });
+        let (edits, row) = (&mut self.edits[place], self.inputs.len() as u32 - 1);
+        edits.forget(row);
+        match value {
+            Value::Null => edits.nulls.push(row),
+            value => edits.values.push(value).map(|()| edits.rows.push(row))?,
+        }
+        Some(())
+    }
+}
+
+impl Edits {
+    #[inline]
+    fn forget(&mut self, last_row: u32) {
+        self.nulls.pop_if(|row| *row == last_row);
+        if self.rows.pop_if(|row| *row == last_row).is_some() {
+            self.values.truncate(self.rows.len());
+        }
+    }
+}

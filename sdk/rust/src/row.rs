@@ -1,0 +1,109 @@
+//! A row-at-a-time view of a batch.
+
+use crate::{
+    Column, Error, FromValue, OutputId, Result, Value,
+    batch::{Batch, Emitted},
+    table::Output,
+};
+
+/// Whether a row goes on to the filter's own output. Rows emitted for it go on either way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Keep,
+    Drop,
+}
+
+impl Verdict {
+    pub fn keep_if(keep: bool) -> Self {
+        if keep { Self::Keep } else { Self::Drop }
+    }
+}
+
+/// A column's name, or the faster [`Column`].
+pub trait Locate: Copy {
+    #[doc(hidden)]
+    fn locate(self, by_name: impl FnOnce(&str) -> Result<Column>) -> Result<Column>;
+}
+
+impl Locate for Column {
+    fn locate(self, _: impl FnOnce(&str) -> Result<Column>) -> Result<Column> {
+        Ok(self)
+    }
+}
+
+impl Locate for &str {
+    fn locate(self, by_name: impl FnOnce(&str) -> Result<Column>) -> Result<Column> {
+        by_name(self)
+    }
+}
+
+/// One row image. Reading gives the values that came in, and writing changes those that go out.
+pub struct Row<'a> {
+    pub(crate) batch: &'a Batch<'a>,
+    pub(crate) index: usize,
+    pub(crate) emitted: &'a mut [Emitted],
+}
+
+impl<'a> Row<'a> {
+    /// `None` for NULL.
+    #[inline]
+    pub fn get<T: FromValue<'a>>(&self, column: impl Locate) -> Result<Option<T>> {
+        let table = self.batch.table;
+        let Column { output, index } = column.locate(|name| table.column(name))?;
+        let field = table.fields().get(index).filter(|_| output == 0);
+        let field = field.ok_or_else(|| Error::fatal("only a column of the input can be read"))?;
+        match self.batch.get(index, self.index) {
+            Value::Null => Ok(None),
+            value => T::from_value(value).map(Some).ok_or_else(|| {
+                let wanted = std::any::type_name::<T>();
+                Error::reject(format!("column `{}` is {:?}, and cannot be read as {wanted}", field.name, field.ty))
+            }),
+        }
+    }
+
+    /// `None` writes NULL.
+    #[inline]
+    pub fn set<'v>(&mut self, column: impl Locate, value: impl Into<Value<'v>>) -> Result<()> {
+        self.last_of(0).set(column, value)
+    }
+
+    /// Replaces a value with what `change` makes of it. NULL stays NULL.
+    #[inline]
+    pub fn update<'v, T: FromValue<'a>, U: Into<Value<'v>>>(
+        &mut self,
+        column: impl Locate,
+        change: impl FnOnce(T) -> U,
+    ) -> Result<()> {
+        self.get(column)?.map_or(Ok(()), |value| self.set(column, change(value)))
+    }
+
+    /// Adds a row to a table from [`Table::add_output`](crate::Table::add_output).
+    pub fn emit(&mut self, table: OutputId) -> Result<NewRow<'_>> {
+        let emitted = self.emitted.get_mut(table.0).filter(|_| table.0 != 0);
+        emitted.ok_or_else(|| Error::fatal("rows can be emitted only to an added output"))?.push(self.index);
+        Ok(self.last_of(table.0))
+    }
+
+    fn last_of(&mut self, output: usize) -> NewRow<'_> {
+        NewRow { output: &self.batch.table.outputs[output], emitted: &mut self.emitted[output] }
+    }
+}
+
+/// A row just emitted.
+pub struct NewRow<'a> {
+    output: &'a Output,
+    emitted: &'a mut Emitted,
+}
+
+impl NewRow<'_> {
+    #[inline]
+    pub fn set<'v>(&mut self, column: impl Locate, value: impl Into<Value<'v>>) -> Result<()> {
+        let Column { output, index } = column.locate(|name| self.output.find(name))?;
+        let slot = self.output.slots.get(index).filter(|slot| OutputId(output) == self.output.id() && !slot.removed);
+        let field = &slot.ok_or_else(|| Error::fatal(format!("that column is not in {}", self.output.name)))?.field;
+        let value = value.into();
+        self.emitted.set(index, &field.ty, &value).ok_or_else(|| {
+            Error::reject(format!("column `{}` is {:?}, and cannot hold `{value}`", field.name, field.ty))
+        })
+    }
+}
