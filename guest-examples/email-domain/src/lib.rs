@@ -11,7 +11,10 @@ impl Filter for EmailDomain {
     type Config = NoConfig;
 
     fn declare(_: &NoConfig, table: &mut Table) -> Result<Self> {
-        Ok(Self { email: table.column("email")?, domain: table.output().add("email_domain", Type::Text) })
+        Ok(Self {
+            email: table.column("email")?,
+            domain: table.output().add("email_domain", Type::Text),
+        })
     }
 
     fn apply(&self, row: &mut Row) -> Result<Verdict> {
@@ -31,7 +34,9 @@ mod tests {
 
     #[test]
     fn the_domain_is_null_where_there_is_none() {
-        let users = Input::new("t").column("email", Type::Text).rows([row!["ada@Example.com"], row!["ada"]]);
+        let users = Input::new("t")
+            .column("email", Type::Text)
+            .rows([row!["ada@Example.com"], row!["ada"]]);
         let expected = [row!["ada@Example.com", "example.com"], row!["ada", Value::Null]];
         assert_eq!(users.run::<EmailDomain>("{}").unwrap()["t"], expected);
     }

@@ -49,7 +49,13 @@ mod tests {
     #[test]
     fn hides_all_but_the_first_letter_and_the_domain() {
         let rows = [row!["ada@example.com"], row!["élan"], row![Value::Null]];
-        let tables = Input::new("t").column("mail", Type::Text).rows(rows).run::<MaskEmail>(r#"{"columns": ["mail"]}"#);
-        assert_eq!(tables.unwrap()["t"], [row!["a***@example.com"], row!["é***"], row![Value::Null]]);
+        let tables = Input::new("t")
+            .column("mail", Type::Text)
+            .rows(rows)
+            .run::<MaskEmail>(r#"{"columns": ["mail"]}"#);
+        assert_eq!(
+            tables.unwrap()["t"],
+            [row!["a***@example.com"], row!["é***"], row![Value::Null]]
+        );
     }
 }

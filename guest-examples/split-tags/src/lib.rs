@@ -19,7 +19,8 @@ impl Filter for SplitTags {
     fn declare(_: &NoConfig, table: &mut Table) -> Result<Self> {
         let (list, parent_key) = (table.column("tags")?, table.key().to_vec());
         let tags = table.add_output(&format!("{}_tags", table.name()));
-        let key = parent_key.into_iter().map(|column| tags.copy(column)).collect::<Result<Vec<_>>>()?;
+        let key =
+            parent_key.into_iter().map(|column| tags.copy(column)).collect::<Result<Vec<_>>>()?;
         let tag = tags.add("tag", Type::Text);
         if !key.is_empty() {
             tags.set_key(key.into_iter().chain([tag]));
@@ -29,7 +30,9 @@ impl Filter for SplitTags {
 
     fn apply(&self, row: &mut Row) -> Result<Verdict> {
         let list = row.get::<&str>(self.list)?.unwrap_or_default();
-        for tag in list.split(',').map(str::trim).filter(|tag| !tag.is_empty()).collect::<BTreeSet<_>>() {
+        for tag in
+            list.split(',').map(str::trim).filter(|tag| !tag.is_empty()).collect::<BTreeSet<_>>()
+        {
             row.emit(self.tags)?.set(self.tag, tag)?;
         }
         Ok(Verdict::Keep)
@@ -47,7 +50,8 @@ mod tests {
     #[test]
     fn each_distinct_tag_becomes_a_row() {
         let posts = Input::new("post").key("id", Type::Int64).column("tags", Type::Text);
-        let tables = posts.rows([row![1, "rust, sql,rust"], row![2, ""]]).run::<SplitTags>("{}").unwrap();
+        let tables =
+            posts.rows([row![1, "rust, sql,rust"], row![2, ""]]).run::<SplitTags>("{}").unwrap();
         assert_eq!(tables["post_tags"], [row![1, "rust"], row![1, "sql"]]);
         assert_eq!(tables["post"].len(), 2);
     }

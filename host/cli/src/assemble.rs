@@ -55,8 +55,11 @@ impl Plugins {
     pub(crate) async fn logic(&self, plan: &Plan) -> Result<Arc<Logic>> {
         let mut filters = Vec::new();
         for FilterPlan { plugin, .. } in &plan.filters {
-            let sandbox = self.sandbox.get_or_init(|| Sandbox::new(self.cache.as_deref())).clone()?;
-            filters.push(sandbox.filter(&plugin.value).await.map_err(|error| error.at(&plugin.place))?);
+            let sandbox =
+                self.sandbox.get_or_init(|| Sandbox::new(self.cache.as_deref())).clone()?;
+            filters.push(
+                sandbox.filter(&plugin.value).await.map_err(|error| error.at(&plugin.place))?,
+            );
         }
         Ok(Arc::new(Logic::new(plan, filters)))
     }

@@ -43,5 +43,5 @@ fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     });
-    outcome.unwrap_or_else(|error| console::report(&error)).into()
+    outcome.inspect_err(console::report).unwrap_or_else(|error| console::exit_code(&error)).into()
 }

@@ -12,11 +12,15 @@ pub(crate) fn list(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
-    let entries = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<_> = entries.map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))?;
+    let entries =
+        path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<_> = entries
+        .map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))?;
     paths.retain(|path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        (name.ends_with(".yaml") || name.ends_with(".yml")) && !name.starts_with('.') && name != CONNECTIONS
+        (name.ends_with(".yaml") || name.ends_with(".yml"))
+            && !name.starts_with('.')
+            && name != CONNECTIONS
     });
     if paths.is_empty() {
         return Err(Error::invalid(format!("{} holds no `.yaml` file", path.display()))
@@ -28,10 +32,17 @@ pub(crate) fn list(path: &Path) -> Result<Vec<PathBuf>> {
 
 /// Two pipelines of one name would share their checkpoints in one target.
 pub(crate) fn refuse_twin(plan: &Plan, others: &[Plan]) -> Result<()> {
-    let twin = others.iter().find(|other| other.name == plan.name && other.loader.value == plan.loader.value);
+    let twin = others
+        .iter()
+        .find(|other| other.name == plan.name && other.loader.value == plan.loader.value);
     twin.map_or(Ok(()), |twin| {
-        let message = format!("{} is also named `{}`, and has the same target", twin.loader.place.document.name, plan.name);
-        Err(Error::invalid(message).help("give each pipeline its own `name`").at(&plan.loader.place))
+        let message = format!(
+            "{} is also named `{}`, and has the same target",
+            twin.loader.place.document.name, plan.name
+        );
+        Err(Error::invalid(message)
+            .help("give each pipeline its own `name`")
+            .at(&plan.loader.place))
     })
 }
 

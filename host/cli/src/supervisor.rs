@@ -45,7 +45,10 @@ impl Supervisor {
             outcome.error = self.run_until_failure(&mut watcher, &mut outcome).await.err();
             let Some(error) = &outcome.error else { return outcome };
             if self.lasting {
-                error!("pipeline `{}` has stopped, until its files change or SIGHUP comes", outcome.name);
+                error!(
+                    "pipeline `{}` has stopped, until its files change or SIGHUP comes",
+                    outcome.name
+                );
             }
             console::report(error);
             if !self.lasting || self.stop.run_until_cancelled(watcher.changed()).await.is_none() {
@@ -65,7 +68,12 @@ impl Supervisor {
     }
 
     /// Returns what to run next, if an edit called for new connections.
-    async fn run_one(&self, loaded: Loaded, watcher: &mut Watcher, progress: Arc<Progress>) -> Result<Option<Loaded>> {
+    async fn run_one(
+        &self,
+        loaded: Loaded,
+        watcher: &mut Watcher,
+        progress: Arc<Progress>,
+    ) -> Result<Option<Loaded>> {
         let Loaded { plan, logic } = loaded;
         let pipeline = Pipeline {
             name: plan.name.clone(),
@@ -92,14 +100,19 @@ impl Supervisor {
     }
 
     /// Proposes each new version of the files, until one needs a restart.
-    async fn reload(&self, running: &Plan, watcher: &mut Watcher, proposals: watch::Sender<Option<Proposal>>) -> Loaded {
+    async fn reload(
+        &self,
+        running: &Plan,
+        watcher: &mut Watcher,
+        proposals: watch::Sender<Option<Proposal>>,
+    ) -> Loaded {
         loop {
             watcher.changed().await;
             let proposal = match self.load(watcher).await {
                 Ok(loaded) if loaded.plan.connects_like(running) => Ok(loaded.logic),
-                Ok(_) if assemble::reads_a_pipe(running) => {
-                    Err(Error::invalid("this edit needs a restart, and a pipe cannot be read twice"))
-                }
+                Ok(_) if assemble::reads_a_pipe(running) => Err(Error::invalid(
+                    "this edit needs a restart, and a pipe cannot be read twice",
+                )),
                 Ok(loaded) => match assemble::check(&loaded.plan, &loaded.logic).await {
                     Ok(_) => return loaded,
                     Err(error) => Err(error),

@@ -74,14 +74,17 @@ impl Watcher {
     fn subscribe(&self) -> notify::Result<RecommendedWatcher> {
         let both_ends = |path: &PathBuf| [std::path::absolute(path), path.canonicalize()];
         let paths: BTreeSet<_> = self.files.keys().flat_map(both_ends).flatten().collect();
-        let names: BTreeSet<_> = paths.iter().filter_map(|path| Some(path.file_name()?.to_owned())).collect();
+        let names: BTreeSet<_> =
+            paths.iter().filter_map(|path| Some(path.file_name()?.to_owned())).collect();
         let wake = self.wake.clone();
-        let mut events = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-            let mut touched = event.iter().flat_map(|event| &event.paths).filter_map(|path| path.file_name());
-            if touched.any(|name| names.contains(name)) {
-                wake.notify_one();
-            }
-        })?;
+        let mut events =
+            notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+                let mut touched =
+                    event.iter().flat_map(|event| &event.paths).filter_map(|path| path.file_name());
+                if touched.any(|name| names.contains(name)) {
+                    wake.notify_one();
+                }
+            })?;
         for folder in paths.iter().filter_map(|path| path.parent()) {
             events.watch(folder, RecursiveMode::NonRecursive)?;
         }

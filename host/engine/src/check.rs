@@ -21,7 +21,11 @@ pub struct CheckedRoute {
 }
 
 /// Runs the source's tables through the logic and, if there is a loader, past the target.
-pub async fn check(source: &dyn Source, logic: &Logic, loader: Option<&dyn Loader>) -> Result<Report> {
+pub async fn check(
+    source: &dyn Source,
+    logic: &Logic,
+    loader: Option<&dyn Loader>,
+) -> Result<Report> {
     let opened = source.open(None).await?;
     let schemas = match opened.tables {
         Some(tables) => tables.into_iter().map(|table| table.schema).collect(),
@@ -32,14 +36,16 @@ pub async fn check(source: &dyn Source, logic: &Logic, loader: Option<&dyn Loade
         loader.inspect(&Transform::targets(&transforms)).await?;
     }
     let outputs = transforms.iter().flat_map(|transform| &transform.outputs);
-    let routes = outputs.map(|it| CheckedRoute { route: it.route.clone(), schema: it.schema.clone() });
+    let routes =
+        outputs.map(|it| CheckedRoute { route: it.route.clone(), schema: it.schema.clone() });
     Ok(Report { routes: routes.collect(), warnings: warnings(logic, &Vec::from_iter(&transforms)) })
 }
 
 async fn sample(reader: Box<dyn Reader>) -> Result<Vec<Arc<Schema>>> {
     let (outlet, mut segments) = Outlet::new();
     let assignment = Assignment { copies: Vec::new(), once: true, segment_rows: usize::MAX };
-    let reading = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(reader.read(assignment, outlet)));
+    let reading =
+        tokio_util::task::AbortOnDropHandle::new(tokio::spawn(reader.read(assignment, outlet)));
     let (mut schemas, mut bytes) = (BTreeMap::new(), 0);
     while bytes < SAMPLE_BYTES {
         let Some(segment) = segments.recv().await else {
@@ -69,7 +75,8 @@ pub(crate) fn warnings(logic: &Logic, transforms: &[&Transform]) -> Vec<Error> {
     for (index, (filter, _)) in logic.filters.iter().enumerate() {
         if !transforms.iter().any(|transform| transform.uses_filter(index)) {
             let warning = Error::invalid("this filter applies to no table");
-            warnings.push(warning.help("check the spelling of its `tables`").at(&filter.plugin.place));
+            warnings
+                .push(warning.help("check the spelling of its `tables`").at(&filter.plugin.place));
         }
     }
     let mut by_target = BTreeMap::<_, Vec<_>>::new();
@@ -80,7 +87,11 @@ pub(crate) fn warnings(logic: &Logic, transforms: &[&Transform]) -> Vec<Error> {
         let scopes: std::collections::BTreeSet<_> = outputs.iter().map(|it| &it.scope).collect();
         if scopes.len() < outputs.len() || scopes.contains(&Vec::new()) {
             let (first, second) = (&outputs[0].route, &outputs[1].route);
-            warnings.push(crate::ledger::unscoped(first, second, "rows with equal keys overwrite each other"));
+            warnings.push(crate::ledger::unscoped(
+                first,
+                second,
+                "rows with equal keys overwrite each other",
+            ));
         }
     }
     warnings

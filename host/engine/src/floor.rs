@@ -77,7 +77,8 @@ impl Floor {
 fn entries(stored: Option<&Bookmark>, next: &Bookmark) -> Result<BTreeMap<Route, String>> {
     let mut entries = BTreeMap::new();
     if stored.is_none_or(|stored| stored.position != next.position) {
-        entries.insert(position_route(), serde_json::to_string(&next.position).map_err(Error::fatal)?);
+        entries
+            .insert(position_route(), serde_json::to_string(&next.position).map_err(Error::fatal)?);
     }
     if stored.is_none_or(|stored| stored.memo != next.memo) {
         entries.insert(memo_route(), next.memo.to_string());

@@ -43,7 +43,8 @@ struct Table {
 impl Ledger {
     pub(crate) fn new(stored: BTreeMap<Route, String>, snapshots: bool) -> Result<Self> {
         let entry = |(route, text): (Route, String)| {
-            let checkpoint: Checkpoint = serde_json::from_str(&text).map_err(|e| floor::unreadable(&e))?;
+            let checkpoint: Checkpoint =
+                serde_json::from_str(&text).map_err(|e| floor::unreadable(&e))?;
             Ok((route, Entry { ahead: Some(checkpoint.clone()), checkpoint }))
         };
         let routes = stored.into_iter().map(entry).collect::<Result<_>>()?;
@@ -77,11 +78,14 @@ impl Ledger {
         let fresh = Checkpoint { copy, logic: logic.to_owned(), ..Checkpoint::default() };
         let entry = self.routes.entry(output.route.clone());
         let checkpoint = &mut entry.or_insert(Entry { checkpoint: fresh, ahead: None }).checkpoint;
-        let untouched = checkpoint.copy == CopyState::Pending && checkpoint.done == Position::default();
+        let untouched =
+            checkpoint.copy == CopyState::Pending && checkpoint.done == Position::default();
         let was_stale = checkpoint.stale;
         checkpoint.stale |= !untouched && (checkpoint.retired || checkpoint.logic != logic);
         if checkpoint.stale && !was_stale {
-            warn!("{target} is stale: its older rows from {source} came from other filters or rules");
+            warn!(
+                "{target} is stale: its older rows from {source} came from other filters or rules"
+            );
         }
         if checkpoint.retired && self.snapshots && !untouched {
             checkpoint.copy = CopyState::Begun(None);
@@ -110,7 +114,11 @@ impl Ledger {
     /// The routes in use that have not been copied whole.
     pub(crate) fn uncopied(&self) -> BTreeSet<Route> {
         let waits = |it: &Checkpoint| !it.retired && it.copy != CopyState::Done;
-        self.routes.iter().filter(|(_, it)| waits(&it.checkpoint)).map(|(it, _)| it.clone()).collect()
+        self.routes
+            .iter()
+            .filter(|(_, it)| waits(&it.checkpoint))
+            .map(|(it, _)| it.clone())
+            .collect()
     }
 
     /// What the source must copy of an adopted table, if anything.
@@ -122,14 +130,16 @@ impl Ledger {
             CopyState::Begun(cursor) => cursor.clone(),
             _ => None,
         };
-        let method = match schema.key.is_empty() || waiting.iter().any(|it| it.schema.key.is_empty()) {
-            true => CopyMethod::Whole,
-            false => {
-                let after: Option<_> = waiting.iter().map(cursor).collect();
-                CopyMethod::Chunks { after: after.unwrap_or_default() }
-            }
-        };
-        (self.snapshots && !waiting.is_empty()).then(|| CopyRequest { table: schema.name.clone(), method })
+        let method =
+            match schema.key.is_empty() || waiting.iter().any(|it| it.schema.key.is_empty()) {
+                true => CopyMethod::Whole,
+                false => {
+                    let after: Option<_> = waiting.iter().map(cursor).collect();
+                    CopyMethod::Chunks { after: after.unwrap_or_default() }
+                }
+            };
+        (self.snapshots && !waiting.is_empty())
+            .then(|| CopyRequest { table: schema.name.clone(), method })
     }
 
     /// Only for the outputs of an adopted table.
@@ -142,7 +152,8 @@ impl Ledger {
         let Some(ahead) = &self.routes[route].ahead else { return Vec::new() };
         let mut held = Vec::new();
         for (id, stamps) in changes.by_transaction() {
-            let earlier = self.tables[table].run.as_ref().filter(|run| run.0 == *id).map_or(0, |run| run.1);
+            let earlier =
+                self.tables[table].run.as_ref().filter(|run| run.0 == *id).map_or(0, |run| run.1);
             let count = match ahead.partial.iter().find(|partial| partial.0 == *id) {
                 _ if ahead.done.contains(id) => stamps.len(),
                 Some((_, count)) => count.saturating_sub(earlier) as usize,
@@ -155,7 +166,8 @@ impl Ledger {
 
     /// Notes that these source changes have passed.
     pub(crate) fn count(&mut self, table: &TableName, changes: Changes<'_>) {
-        let (Some(table), Some((id, stamps))) = (self.tables.get_mut(table), changes.by_transaction().next_back())
+        let (Some(table), Some((id, stamps))) =
+            (self.tables.get_mut(table), changes.by_transaction().next_back())
         else {
             return;
         };
@@ -181,7 +193,9 @@ impl Ledger {
             }
         }
         checkpoint.partial.retain(|(id, _)| !checkpoint.done.contains(id));
-        ahead.take_if(|it| end.covers(&it.done) && it.partial.iter().all(|(id, _)| end.contains(id)));
+        ahead.take_if(|it| {
+            end.covers(&it.done) && it.partial.iter().all(|(id, _)| end.contains(id))
+        });
         checkpoint.clone()
     }
 
@@ -193,8 +207,12 @@ impl Ledger {
                 && (output.scope.is_empty() || entry.checkpoint.scope == output.scope)
         };
         self.routes.iter().find(overlaps).map_or(Ok(()), |(other, _)| {
-            let harm = format!("emptying it for {} would remove the other's rows", output.route.source);
-            Err(Error { kind: weir_model::ErrorKind::Fatal, ..unscoped(&output.route, other, &harm) })
+            let harm =
+                format!("emptying it for {} would remove the other's rows", output.route.source);
+            Err(Error {
+                kind: weir_model::ErrorKind::Fatal,
+                ..unscoped(&output.route, other, &harm)
+            })
         })
     }
 }

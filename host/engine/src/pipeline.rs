@@ -86,7 +86,8 @@ impl Outage {
             return Ok(delay);
         }
         let left = PATIENCE.checked_sub(self.began.elapsed()).ok_or_else(|| {
-            let error = error.clone().within(format_args!("gave up after {} s", PATIENCE.as_secs()));
+            let error =
+                error.clone().within(format_args!("gave up after {} s", PATIENCE.as_secs()));
             error.help("nothing is lost: run the same command again once the cause has passed")
         })?;
         Ok(delay.min(left))

@@ -93,7 +93,7 @@ impl Reloader {
         self.progress.set_reload_failed(verdict.is_err());
         match &verdict {
             Ok(Some(generation)) => self.accepted = generation.logic.clone(),
-            Ok(None) => {}
+            Ok(None) => info!("the files match what is running"),
             Err(cause) => error!("reload failed, so the previous version goes on: {cause}"),
         }
         Ok(verdict.unwrap_or_default())

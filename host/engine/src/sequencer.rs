@@ -100,7 +100,9 @@ impl Sequencer {
                 };
             }
             match &effect {
-                Effect::Copied(_, chunk) => self.progress.copied(name, stamps.len() as u64, chunk.last),
+                Effect::Copied(_, chunk) => {
+                    self.progress.copied(name, stamps.len() as u64, chunk.last)
+                }
                 _ => self.ledger.count(name, changes),
             }
         }
@@ -130,7 +132,9 @@ impl Sequencer {
     ) -> Result<usize> {
         // A bag cannot tell a streamed row from a copied one, so it takes its copy alone. The
         // copy is as of a later point, and so includes these changes.
-        if output.schema.key.is_empty() && self.ledger.entry(&output.route).checkpoint.copy != CopyState::Done {
+        if output.schema.key.is_empty()
+            && self.ledger.entry(&output.route).checkpoint.copy != CopyState::Done
+        {
             return Ok(0);
         }
         let held = self.ledger.held(table, &output.route, changes);
@@ -159,7 +163,8 @@ impl Sequencer {
         delivery: &mut Delivery,
     ) -> Result<usize> {
         let state = &mut self.ledger.entry(&output.route).checkpoint.copy;
-        let next = if chunk.last { CopyState::Done } else { CopyState::Begun(chunk.cursor.clone()) };
+        let next =
+            if chunk.last { CopyState::Done } else { CopyState::Begun(chunk.cursor.clone()) };
         if *state == CopyState::Done {
             return Ok(0);
         }

@@ -51,7 +51,8 @@ pub(crate) async fn run(
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
     let (items, ordered) = mpsc::channel(2 * cores);
     let (swaps, proposed) = mpsc::channel(1);
-    let reading = AbortOnDropHandle::new(tokio::spawn(reader.read(assignment, outlet).in_current_span()));
+    let reading =
+        AbortOnDropHandle::new(tokio::spawn(reader.read(assignment, outlet).in_current_span()));
     let halt = pipeline.stop.child_token();
 
     // Whichever way the feed ends, it closes `items`, and the sequencer loads what came before.
@@ -120,7 +121,11 @@ async fn start(pipeline: &Pipeline, claim: &mut Claim, reloader: &mut Reloader) 
     let paced = pipeline.limits.rows_per_second.map(|rate| rate.div_ceil(PACED_SEGMENTS) as usize);
     Ok(Started {
         reader: opened.reader,
-        assignment: Assignment { copies, once: pipeline.once, segment_rows: paced.unwrap_or(usize::MAX) },
+        assignment: Assignment {
+            copies,
+            once: pipeline.once,
+            segment_rows: paced.unwrap_or(usize::MAX),
+        },
         generation,
         sequencer: Sequencer::new(pipeline, ledger, floor, lanes),
     })

@@ -6,19 +6,35 @@ use weir_model::{Column, Error, NativeType, Result, Type};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
-    Integer { bytes: u8, unsigned: bool },
+    Integer {
+        bytes: u8,
+        unsigned: bool,
+    },
     Float,
     Double,
-    Decimal { precision: u16, scale: u16 },
-    Bit { bits: u16 },
+    Decimal {
+        precision: u16,
+        scale: u16,
+    },
+    Bit {
+        bits: u16,
+    },
     Year,
     Date,
-    Time { digits: u8 },
-    DateTime { digits: u8 },
-    Timestamp { digits: u8 },
+    Time {
+        digits: u8,
+    },
+    DateTime {
+        digits: u8,
+    },
+    Timestamp {
+        digits: u8,
+    },
     Text,
     /// Padded with zero bytes to this length.
-    Binary { length: u16 },
+    Binary {
+        length: u16,
+    },
     Bytes,
     Json,
     Geometry,
@@ -56,7 +72,9 @@ impl Kind {
         match self {
             // Outside strict mode, MySQL stores a value that is no label as index 0.
             Self::Enum(_) if number == 0 => {}
-            Self::Enum(labels) => out.extend(labels.get(usize::try_from(number - 1).ok()?)?.bytes()),
+            Self::Enum(labels) => {
+                out.extend(labels.get(usize::try_from(number - 1).ok()?)?.bytes())
+            }
             Self::Set(labels) => {
                 for (nth, bit) in (0..64).filter(|bit| number >> bit & 1 == 1).enumerate() {
                     out.extend((nth > 0).then_some(b','));
@@ -78,7 +96,8 @@ pub struct Declaration {
 
 impl Declaration {
     pub fn parse(text: &str) -> Result<Self> {
-        Self::read(text).ok_or_else(|| Error::fatal(format!("weir does not handle the type `{text}`")))
+        Self::read(text)
+            .ok_or_else(|| Error::fatal(format!("weir does not handle the type `{text}`")))
     }
 
     pub fn column(&self, name: &str) -> Column {
@@ -93,7 +112,8 @@ impl Declaration {
         };
         let words = format!("{head} {tail}").to_lowercase();
         let words: Vec<_> = words.split_whitespace().collect();
-        let (name, unsigned) = (*words.first()?, words.contains(&"unsigned") || words.contains(&"zerofill"));
+        let (name, unsigned) =
+            (*words.first()?, words.contains(&"unsigned") || words.contains(&"zerofill"));
         if let "enum" | "set" = name {
             let labels = labels(arguments)?;
             let quoted: Vec<_> = labels.iter().map(|label| quote(label)).collect();
@@ -123,12 +143,14 @@ fn kind(name: &str, numbers: &[u16], unsigned: bool) -> Option<Kind> {
         "int" | "integer" => Kind::Integer { bytes: 4, unsigned },
         "bigint" => Kind::Integer { bytes: 8, unsigned },
         "serial" => Kind::Integer { bytes: 8, unsigned: true },
-        "float" if matches!(numbers, [25..]) => Kind::Double,
+        "float" if matches!(numbers, [bits] if *bits > 24) => Kind::Double,
         "float" => Kind::Float,
         "double" | "real" => Kind::Double,
         "decimal" | "numeric" | "dec" | "fixed" => {
             let (precision, scale) = (number(0, 10), number(1, 0));
-            (scale.max(1)..=65).contains(&precision).then_some(Kind::Decimal { precision, scale })?
+            (scale.max(1)..=65)
+                .contains(&precision)
+                .then_some(Kind::Decimal { precision, scale })?
         }
         "bit" => Kind::Bit { bits: number(0, 1) },
         "year" => Kind::Year,
@@ -198,7 +220,8 @@ mod tests {
     fn numbers_stand_for_labels() {
         let spell = |declaration, number| {
             let mut out = Vec::new();
-            let written = Declaration::parse(declaration).unwrap().kind.write_labels(number, &mut out);
+            let written =
+                Declaration::parse(declaration).unwrap().kind.write_labels(number, &mut out);
             written.map(|()| String::from_utf8(out).unwrap())
         };
         assert_eq!(spell("enum('2','it''s')", 2).unwrap(), "it's");

@@ -76,7 +76,10 @@ impl Resolver<'_> {
                 Ok(Start::Gtid(self.read(gtid, text)?))
             }
             raw::Start { gtid: None, file: Some(file), offset: Some(offset) } => {
-                Ok(Start::Offset { file: self.read(file, text)?, offset: self.read(offset, number)? })
+                Ok(Start::Offset {
+                    file: self.read(file, text)?,
+                    offset: self.read(offset, number)?,
+                })
             }
             _ => Err(Error::invalid("`start` takes either `gtid`, or `file` and `offset`")
                 .help("`SHOW BINARY LOG STATUS` prints all three")
@@ -115,7 +118,9 @@ impl Resolver<'_> {
 
     fn refuse<T>(&self, key: &str, value: Option<&Spanned<T>>, owner: &str) -> Result<()> {
         let Some(value) = value else { return Ok(()) };
-        Err(Error::invalid(format!("{owner} takes no `{key}`")).help("remove it").at(&self.place(value)))
+        Err(Error::invalid(format!("{owner} takes no `{key}`"))
+            .help("remove it")
+            .at(&self.place(value)))
     }
 }
 

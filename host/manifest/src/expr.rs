@@ -62,14 +62,17 @@ impl Expr {
             Error::invalid(format!("`where` is not an SQL expression: {error}"))
                 .help("write it like `flag = 0 AND name <> 'test'`")
         };
-        let tokens = Tokenizer::new(&GenericDialect, text).tokenize().map_err(|e| unreadable(&e))?;
+        let tokens =
+            Tokenizer::new(&GenericDialect, text).tokenize().map_err(|e| unreadable(&e))?;
         let is_term = |token: &&Token| {
             use Token::{Comma, Number, SingleQuotedString, Whitespace};
             !matches!(token, Comma | Number(..) | SingleQuotedString(_) | Whitespace(_))
         };
         if tokens.iter().filter(is_term).count() > MAX_TERMS {
-            return Err(Error::invalid(format!("`where` has over {MAX_TERMS} names and operators"))
-                .help("use `IN (…)` for many values, or a filter"));
+            return Err(Error::invalid(format!(
+                "`where` has over {MAX_TERMS} names and operators"
+            ))
+            .help("use `IN (…)` for many values, or a filter"));
         }
         let mut parser = Parser::new(&GenericDialect).with_tokens(tokens);
         let parsed = parser.parse_expr().map_err(|error| unreadable(&error))?;
@@ -85,13 +88,15 @@ fn lower(expr: &ast::Expr) -> Result<Expr> {
     Ok(match expr {
         Sql::Identifier(name) => Expr::Column(name.value.clone()),
         Sql::Nested(inner) | Sql::UnaryOp { op: UnaryOperator::Plus, expr: inner } => lower(inner)?,
-        Sql::Value(value) | Sql::TypedString(ast::TypedString { value, .. }) => match &value.value {
-            ast::Value::Null => Expr::Null,
-            ast::Value::Boolean(value) => Expr::Bool(*value),
-            ast::Value::Number(digits, _) => Expr::Number(digits.clone()),
-            ast::Value::SingleQuotedString(text) => Expr::Text(text.clone()),
-            _ => return Err(unsupported(expr)),
-        },
+        Sql::Value(value) | Sql::TypedString(ast::TypedString { value, .. }) => {
+            match &value.value {
+                ast::Value::Null => Expr::Null,
+                ast::Value::Boolean(value) => Expr::Bool(*value),
+                ast::Value::Number(digits, _) => Expr::Number(digits.clone()),
+                ast::Value::SingleQuotedString(text) => Expr::Text(text.clone()),
+                _ => return Err(unsupported(expr)),
+            }
+        }
         Sql::UnaryOp { op: UnaryOperator::Not, expr } => Expr::Not(boxed(expr)?),
         Sql::UnaryOp { op: UnaryOperator::Minus, expr } => {
             Expr::Arithmetic(Box::new(Expr::Number("0".into())), Arithmetic::Subtract, boxed(expr)?)

@@ -40,7 +40,7 @@ pub fn load(path: &Path) -> Result<Plan> {
 }
 
 /// Reads `text` as if it were the file at `path`, looking variables up in `environment`.
-pub fn parse(path: &Path, text: &str, environment: variables::Environment<'_>) -> Result<Plan> {
+fn parse(path: &Path, text: &str, environment: variables::Environment<'_>) -> Result<Plan> {
     let text = text.trim_start_matches('\u{feff}');
     let resolver = resolve::Resolver::new(path, text, environment);
     let manifest = raw::parse(text, &resolver)?;

@@ -18,7 +18,9 @@ impl TablePattern {
             Pattern::new(text).map_err(|error| Error::invalid(format!("bad glob: {}", error.msg)))
         };
         Ok(match text.split_once('.') {
-            Some((database, table)) => Self { database: Some(glob(database)?), table: glob(table)? },
+            Some((database, table)) => {
+                Self { database: Some(glob(database)?), table: glob(table)? }
+            }
             None => Self { database: None, table: glob(text)? },
         })
     }

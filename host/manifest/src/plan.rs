@@ -55,7 +55,10 @@ pub struct MySqlSourcePlan {
 pub enum Start {
     /// After the transactions of this GTID set.
     Gtid(String),
-    Offset { file: String, offset: u64 },
+    Offset {
+        file: String,
+        offset: u64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

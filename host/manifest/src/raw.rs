@@ -157,8 +157,10 @@ pub(crate) fn parse(text: &str, resolver: &Resolver<'_>) -> Result<Manifest> {
 fn explain(error: &serde_saphyr::Error) -> Error {
     use serde_saphyr::Error::{SerdeMissingField, SerdeUnknownField, SerdeUnknownVariant};
     match error {
-        SerdeUnknownField { field, expected, .. } => Error::invalid(format!("unknown key `{field}`"))
-            .help(names::suggest(field, expected.iter().copied())),
+        SerdeUnknownField { field, expected, .. } => {
+            Error::invalid(format!("unknown key `{field}`"))
+                .help(names::suggest(field, expected.iter().copied()))
+        }
         SerdeUnknownVariant { variant, expected, .. } => {
             Error::invalid(format!("`{variant}` is not supported here"))
                 .help(names::suggest(variant, expected.iter().copied()))

@@ -12,7 +12,8 @@ use serde_saphyr::{Location, Spanned};
 use weir_model::{Document, Error, Place, Result};
 
 use crate::{
-    Expr, FilterPlan, Limits, Placed, Plan, PluginPlan, TablePattern, TableRule, TableSet, Template,
+    Expr, FilterPlan, Limits, Placed, Plan, PluginPlan, TablePattern, TableRule, TableSet,
+    Template,
     raw::{self, Text},
     secrets,
     variables::{Environment, Variables},
@@ -63,7 +64,8 @@ impl<'a> Resolver<'a> {
     fn limits(&self, limits: &raw::Limits) -> Result<Limits> {
         let rate = |text: &str| {
             text.replace('_', "").parse().ok().filter(|&rate| rate > 0).ok_or_else(|| {
-                Error::invalid(format!("`{text}` is not a rate")).help("give a whole number above 0")
+                Error::invalid(format!("`{text}` is not a rate"))
+                    .help("give a whole number above 0")
             })
         };
         let memory = self.read_optional(&limits.memory, |text| size(text, 16 * MIB))?;
@@ -121,7 +123,11 @@ impl<'a> Resolver<'a> {
         };
         let mut rule = TableRule {
             pattern: self.read_placed(&table.pattern, TablePattern::parse)?,
-            condition: table.condition.as_ref().map(|c| self.read_placed(c, Expr::parse)).transpose()?,
+            condition: table
+                .condition
+                .as_ref()
+                .map(|c| self.read_placed(c, Expr::parse))
+                .transpose()?,
             to: self.read_optional(&table.to, Template::parse_table_name)?,
             add: self.by_column(&table.add, Template::parse)?,
             rename: self.by_column(&table.rename, column_name)?,
@@ -201,7 +207,8 @@ impl<'a> Resolver<'a> {
 
 /// Checkpoints hold a hash of this, so its form must not change with the code's.
 fn fingerprint(rule: &TableRule) -> String {
-    let names = |list: &[Placed<String>]| list.iter().map(|name| json!(name.value)).collect::<Value>();
+    let names =
+        |list: &[Placed<String>]| list.iter().map(|name| json!(name.value)).collect::<Value>();
     json!([
         rule.condition.as_ref().map(|condition| &condition.value),
         rule.add.iter().map(|(name, value)| json!([name.value, value])).collect::<Value>(),
@@ -229,6 +236,7 @@ fn size(text: &str, least: usize) -> Result<usize> {
 
 fn duration(text: &str) -> Result<Duration> {
     humantime::parse_duration(text).ok().filter(|time| !time.is_zero()).ok_or_else(|| {
-        Error::invalid(format!("`{text}` is not a length of time")).help("write it like `10s` or `500ms`")
+        Error::invalid(format!("`{text}` is not a length of time"))
+            .help("write it like `10s` or `500ms`")
     })
 }

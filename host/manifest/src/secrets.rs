@@ -57,7 +57,12 @@ impl ServerUrl {
 
 impl fmt::Display for ServerUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}", self.0.scheme(), &self.0[url::Position::BeforeHost..url::Position::AfterPath])
+        write!(
+            f,
+            "{}://{}",
+            self.0.scheme(),
+            &self.0[url::Position::BeforeHost..url::Position::AfterPath]
+        )
     }
 }
 

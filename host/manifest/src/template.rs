@@ -36,7 +36,8 @@ impl Template {
                 continue;
             }
             let (name, after) = opened.split_once('}').ok_or_else(|| {
-                Error::invalid("`{` is never closed").help("add `}`, or write `{{` for the brace itself")
+                Error::invalid("`{` is never closed")
+                    .help("add `}`, or write `{{` for the brace itself")
             })?;
             let known = PLACEHOLDERS.map(|(name, _)| name).into_iter();
             let index = names::find(name, known.clone()).ok_or_else(|| {

@@ -69,7 +69,11 @@ fn a_variable_stays_inside_the_password() {
 #[test]
 fn mistakes_are_named_with_their_line_and_remedy() {
     for (from, to, expected) in [
-        ("rename:", "renam:", "users.yaml:21:5: unknown key `renam` (help: did you mean `rename`?)"),
+        (
+            "rename:",
+            "renam:",
+            "users.yaml:21:5: unknown key `renam` (help: did you mean `rename`?)",
+        ),
         ("type: postgres", "type: postgress", "24:9: `postgress` is not supported here (help: did"),
         ("${DB_PASSWORD}", "${NOPE}", "4:8: the variable NOPE is not set"),
         ("flag = 0", "flag = = 0", "15:12: `where` is not an SQL expression"),
@@ -77,7 +81,11 @@ fn mistakes_are_named_with_their_line_and_remedy() {
         ("{database}", "{databse}", "did you mean `database`?"),
         ("t_user_2", "\"{op}\"", "16:9: this cannot name a table"),
         ("64MiB", "64", "11:23: `64` is not a size"),
-        ("snapshot: initial", "start: { file: b.1 }", "takes either `gtid`, or `file` and `offset`"),
+        (
+            "snapshot: initial",
+            "start: { file: b.1 }",
+            "takes either `gtid`, or `file` and `offset`",
+        ),
         ("3306/shop", "3306", "5:12: no database is named"),
     ] {
         let message = refusal(from, to).to_string();

@@ -8,7 +8,7 @@ use std::path::Path;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use weir_model::{Error, Result};
 
-pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub(crate) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// A colon stays, so that one variable can hold `user:password`.
 const CREDENTIALS: &AsciiSet = &NON_ALPHANUMERIC.remove(b':');
@@ -39,7 +39,8 @@ impl Variables<'_> {
                 continue;
             }
             let (name, after) = reference.split_once('}').ok_or_else(|| {
-                Error::invalid("`${` is never closed").help("add `}`, or write `$${` for the text itself")
+                Error::invalid("`${` is never closed")
+                    .help("add `}`, or write `$${` for the text itself")
             })?;
             out.push_str(before);
             let value = self.look_up(name)?;

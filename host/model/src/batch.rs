@@ -53,7 +53,8 @@ impl Rows {
     /// Names a row in a message, as in `id = 7, kind = "a"`.
     pub fn describe(&self, row: u32, schema: &Schema) -> String {
         const SHOWN: usize = 4;
-        let cell = |&index: &usize| format!("{} = {}", schema.columns[index].name, self.get(row, index));
+        let cell =
+            |&index: &usize| format!("{} = {}", schema.columns[index].name, self.get(row, index));
         schema.identity().iter().take(SHOWN).map(cell).collect::<Vec<_>>().join(", ")
     }
 }
@@ -116,7 +117,8 @@ impl BatchBuilder {
             let subject = format_args!("column `{}` of {}", column.name, schema.name);
             builder.finish().map_err(|error| error.within(subject))
         };
-        let columns = columns.into_iter().zip(&schema.columns).map(finish).collect::<Result<_>>()?;
+        let columns =
+            columns.into_iter().zip(&schema.columns).map(finish).collect::<Result<_>>()?;
         Ok(Batch { rows: Rows::new(columns), schema, changes })
     }
 }

@@ -89,7 +89,8 @@ impl std::error::Error for Error {}
 
 impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
-        Self::fatal(format!("internal error: {error}")).help("this is a bug in weir; please report it")
+        Self::fatal(format!("internal error: {error}"))
+            .help("this is a bug in weir; please report it")
     }
 }
 

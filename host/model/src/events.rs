@@ -28,7 +28,11 @@ impl EventsBuilder {
             }
         };
         while let Some((old, new)) = decode(batch)? {
-            batch.changes.push(Change { old, new, stamp: Stamp { transaction, order: self.order } });
+            batch.changes.push(Change {
+                old,
+                new,
+                stamp: Stamp { transaction, order: self.order },
+            });
             self.order += 1;
         }
         Ok(())

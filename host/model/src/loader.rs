@@ -69,7 +69,10 @@ pub enum Write {
     Changes(Batch),
     /// Removes a table's rows within a scope. With no scope that is all of them, which a loader
     /// refuses if it knows that another pipeline writes there.
-    Clear { table: String, scope: Scope },
+    Clear {
+        table: String,
+        scope: Scope,
+    },
 }
 
 /// Columns, with the values that mark a row of a merged table as one source table's.

@@ -146,8 +146,10 @@ impl Schema {
         for (nth, &index) in self.key.iter().enumerate() {
             let Column { name, volatile, .. } = &self.columns[index];
             if *volatile {
-                return Err(Error::invalid(format!("the key of {table} holds volatile column `{name}`"))
-                    .help("a key must be the same each time that a row passes"));
+                return Err(Error::invalid(format!(
+                    "the key of {table} holds volatile column `{name}`"
+                ))
+                .help("a key must be the same each time that a row passes"));
             }
             if self.key[..nth].contains(&index) {
                 return Err(Error::invalid(format!("the key of {table} names `{name}` twice")));

@@ -27,10 +27,14 @@ pub(crate) fn compile(linker: &Linker<Host>, path: &Path) -> Result<Compiled> {
             .help("build it again, for `wasm32-wasip2`, and let the build or the copy finish")
     };
     if bytes.starts_with(CORE_MODULE) {
-        let wrapped = ComponentEncoder::default().validate(true).module(&bytes).and_then(|mut it| it.encode());
+        let wrapped = ComponentEncoder::default()
+            .validate(true)
+            .module(&bytes)
+            .and_then(|mut it| it.encode());
         bytes = wrapped.map_err(|error| damaged(format!("{error:#}")))?;
     }
-    let component = Component::from_binary(linker.engine(), &bytes).map_err(|error| damaged(format!("{error:#}")))?;
+    let component = Component::from_binary(linker.engine(), &bytes)
+        .map_err(|error| damaged(format!("{error:#}")))?;
     let linked = linker.instantiate_pre(&component).map_err(|error| {
         Error::invalid(format!("it needs what weir does not offer: {error:#}"))
             .help("a plugin may import `weir:plugin@1.0.0` and WASI 0.2")
@@ -40,9 +44,11 @@ pub(crate) fn compile(linker: &Linker<Host>, path: &Path) -> Result<Compiled> {
 
 fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let size = File::open(path).and_then(|file| file.take(MAX_PLUGIN_BYTES + 1).read_to_end(&mut bytes));
+    let size =
+        File::open(path).and_then(|file| file.take(MAX_PLUGIN_BYTES + 1).read_to_end(&mut bytes));
     let size = size.map_err(|error| {
-        Error::invalid(format!("cannot read {}: {error}", path.display())).help("the path is relative to the manifest")
+        Error::invalid(format!("cannot read {}: {error}", path.display()))
+            .help("the path is relative to the manifest")
     })?;
     let fault = match size as u64 {
         0 => "the file is empty",
@@ -50,5 +56,6 @@ fn read(path: &Path) -> Result<Vec<u8>> {
         _ if !bytes.starts_with(MAGIC) => "the file is not WebAssembly",
         _ => return Ok(bytes),
     };
-    Err(Error::invalid(fault).help("name the `.wasm` file that `cargo build --release --target wasm32-wasip2` writes"))
+    Err(Error::invalid(fault)
+        .help("name the `.wasm` file that `cargo build --release --target wasm32-wasip2` writes"))
 }

@@ -56,7 +56,8 @@ impl Filter for WasmFilter {
     }
 
     async fn declare(&self, input: &Arc<Schema>) -> Result<Box<dyn TableFilter>> {
-        let (id, table) = (self.next_table.fetch_add(1, Ordering::Relaxed), tables::describe(input));
+        let (id, table) =
+            (self.next_table.fetch_add(1, Ordering::Relaxed), tables::describe(input));
         let subject = format!("{}, on {}", instance::subject(&self.pool.plan), input.name);
         let declared = async {
             let mut instance = self.pool.take().await?;
@@ -64,9 +65,18 @@ impl Filter for WasmFilter {
             self.pool.idle().push(instance);
             Ok((tables::resolve(input, &answer)?, answer))
         };
-        let (declared, answer) = declared.await.map_err(|error| as_invalid(error).within(&subject))?;
+        let (declared, answer) =
+            declared.await.map_err(|error| as_invalid(error).within(&subject))?;
         let outputs = declared.iter().map(|output| output.schema.clone()).collect();
-        Ok(Box::new(Bound { pool: self.pool.clone(), subject, id, table, answer, declared, outputs }))
+        Ok(Box::new(Bound {
+            pool: self.pool.clone(),
+            subject,
+            id,
+            table,
+            answer,
+            declared,
+            outputs,
+        }))
     }
 }
 
@@ -96,12 +106,15 @@ impl Bound {
         let Pool { plan, turns, .. } = &*self.pool;
         let _turn = turns.acquire().await;
         let mut instance = self.pool.take().await?;
-        if !instance.declared.contains(&self.id) && instance.declare(plan, self.id, &self.table).await? != self.answer {
+        if !instance.declared.contains(&self.id)
+            && instance.declare(plan, self.id, &self.table).await? != self.answer
+        {
             return Err(Error::fatal("two of its instances declared different tables")
                 .help("make `declare` depend only on the table and the config"));
         }
         let (guest, id) = (instance.guest.weir_plugin_filter(), self.id);
-        let (rows, staged) = (rows.clone(), Staged::new(rows.clone(), self.declared.clone(), plan.memory));
+        let (rows, staged) =
+            (rows.clone(), Staged::new(rows.clone(), self.declared.clone(), plan.memory));
         let (outcome, staged) = instance::call(&mut instance.store, plan, async move |store| {
             let resources = &mut store.data_mut().resources;
             let (rows, staged) = (resources.push(rows)?, resources.push(staged)?);
@@ -158,11 +171,20 @@ struct Instance {
 }
 
 impl Instance {
-    async fn declare(&mut self, plan: &PluginPlan, id: u32, table: &Table) -> Result<Vec<OutputTable>> {
+    async fn declare(
+        &mut self,
+        plan: &PluginPlan,
+        id: u32,
+        table: &Table,
+    ) -> Result<Vec<OutputTable>> {
         self.declared.insert(id);
         let guest = self.guest.weir_plugin_filter();
-        let answer = instance::call(&mut self.store, plan, async |store| guest.call_declare(store, id, table).await);
-        answer.await?.map_err(|error| refusal(error).help("check the filter's `config`, or limit it with `tables`"))
+        let answer = instance::call(&mut self.store, plan, async |store| {
+            guest.call_declare(store, id, table).await
+        });
+        answer.await?.map_err(|error| {
+            refusal(error).help("check the filter's `config`, or limit it with `tables`")
+        })
     }
 }
 

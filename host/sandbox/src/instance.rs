@@ -3,7 +3,9 @@
 use std::fmt::Write;
 
 use bytesize::ByteSize;
-use wasmtime::{Engine, ResourceLimiter, Store, Trap, WasmBacktrace, component::ResourceTable, ensure};
+use wasmtime::{
+    Engine, ResourceLimiter, Store, Trap, WasmBacktrace, component::ResourceTable, ensure,
+};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use weir_manifest::PluginPlan;
 use weir_model::{Error, Result};
@@ -70,7 +72,9 @@ pub(crate) async fn call<T>(
 
 fn explain(trap: &wasmtime::Error, last_words: &str) -> Error {
     let mut message = match trap.downcast_ref() {
-        Some(Trap::UnreachableCodeReached) if !last_words.is_empty() => format!("it crashed: {last_words}"),
+        Some(Trap::UnreachableCodeReached) if !last_words.is_empty() => {
+            format!("it crashed: {last_words}")
+        }
         _ if last_words.is_empty() => format!("it was stopped: {}", trap.root_cause()),
         _ => format!("it was stopped: {}, having said: {last_words}", trap.root_cause()),
     };
@@ -94,17 +98,30 @@ impl Allowance {
     fn take(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         self.used = self.used.saturating_add(bytes);
         let limit = ByteSize(self.limit as u64);
-        ensure!(self.used <= self.limit, "it passed its memory limit of {limit}, which `limits.memory` sets");
+        ensure!(
+            self.used <= self.limit,
+            "it passed its memory limit of {limit}, which `limits.memory` sets"
+        );
         Ok(true)
     }
 }
 
 impl ResourceLimiter for Allowance {
-    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         self.take(desired.saturating_sub(current))
     }
 
-    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         self.take(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
     }
 }

@@ -54,7 +54,8 @@ impl Sandbox {
         let mut linker = Linker::new(&engine);
         // Some languages import files and sockets that they never use. All of it grants nothing.
         wasmtime_wasi::p2::add_to_linker_async(&mut linker).map_err(Error::fatal)?;
-        bindings::FilterPlugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host).map_err(Error::fatal)?;
+        bindings::FilterPlugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)
+            .map_err(Error::fatal)?;
 
         let engine = engine.weak();
         std::thread::spawn(move || {
@@ -68,7 +69,8 @@ impl Sandbox {
     /// Reads, compiles, links and initialises a filter.
     pub async fn filter(&self, plan: &PluginPlan) -> Result<Arc<dyn Filter>> {
         let (linker, path) = (self.linker.clone(), plan.path.clone());
-        let compiled = tokio::task::spawn_blocking(move || compile::compile(&linker, &path)).await?;
+        let compiled =
+            tokio::task::spawn_blocking(move || compile::compile(&linker, &path)).await?;
         let filter = async { filter::WasmFilter::new(compiled?, plan.clone()).await };
         match filter.await {
             Ok(filter) => Ok(Arc::new(filter)),
@@ -80,6 +82,11 @@ impl Sandbox {
 fn open_cache(folder: &Path) -> Option<Cache> {
     let mut config = CacheConfig::new();
     config.with_directory(std::path::absolute(folder).ok()?);
-    let unusable = |error: &_| warn!("plugins are compiled at each start, as {} cannot be used: {error:#}", folder.display());
+    let unusable = |error: &_| {
+        warn!(
+            "plugins are compiled at each start, as {} cannot be used: {error:#}",
+            folder.display()
+        )
+    };
     Cache::new(config).inspect_err(unusable).ok()
 }

@@ -8,6 +8,7 @@ use weir_model::{Array, ArrayBuilder, Emitted, Error, Result, Rows, Type, Value}
 
 use crate::tables::Declared;
 
+#[expect(unreachable_pub, reason = "the generated bindings re-export it")]
 pub struct Staged {
     input: Rows,
     declared: Arc<[Declared]>,
@@ -39,14 +40,28 @@ impl Staged {
     }
 
     pub(crate) fn emit(&mut self, table: usize, inputs: Vec<u32>) -> wasmtime::Result<()> {
-        let sources = &self.declared.get(table).ok_or_else(|| format_err!("it declared no table {table}"))?.sources;
+        let sources = &self
+            .declared
+            .get(table)
+            .ok_or_else(|| format_err!("it declared no table {table}"))?
+            .sources;
         let mut previous = self.tables[table].inputs.last().copied();
         let mut bytes = inputs.len() * sources.len() * size_of::<u64>();
         for &input in &inputs {
-            ensure!((input as usize) < self.input.len(), "it emitted from row {input}, which is not in the batch");
-            ensure!(previous.is_none_or(|it| it <= input), "it emitted rows out of their inputs' order");
+            ensure!(
+                (input as usize) < self.input.len(),
+                "it emitted from row {input}, which is not in the batch"
+            );
+            ensure!(
+                previous.is_none_or(|it| it <= input),
+                "it emitted rows out of their inputs' order"
+            );
             if previous.replace(input) == Some(input) {
-                bytes += sources.iter().flatten().map(|&it| self.input.get(input, it).size()).sum::<usize>();
+                bytes += sources
+                    .iter()
+                    .flatten()
+                    .map(|&it| self.input.get(input, it).size())
+                    .sum::<usize>();
             }
         }
         self.spend(bytes)?;
@@ -62,9 +77,13 @@ impl Staged {
         values: impl FnOnce(Type) -> Result<Option<Array>>,
     ) -> wasmtime::Result<()> {
         let declared = self.declared.get(table).and_then(|it| it.schema.columns.get(column));
-        let declared = declared.ok_or_else(|| format_err!("it declared no column {column} in table {table}"))?;
+        let declared = declared
+            .ok_or_else(|| format_err!("it declared no column {column} in table {table}"))?;
         let (name, emitted) = (&declared.name, self.tables[table].inputs.len());
-        ensure!(rows.iter().all(|&row| (row as usize) < emitted), "it set `{name}` in a row that it had not emitted");
+        ensure!(
+            rows.iter().all(|&row| (row as usize) < emitted),
+            "it set `{name}` in a row that it had not emitted"
+        );
         let values = match values(declared.ty) {
             Ok(values) => values,
             Err(error) => {
@@ -73,15 +92,24 @@ impl Staged {
             }
         };
         let array = values.as_ref().map(Array::arrow);
-        ensure!(array.is_none_or(|it| it.len() == rows.len()), "it set `{name}` with more or fewer values than rows");
-        self.spend(size_of::<Edit>() + size_of_val(&rows[..]) + array.map_or(0, |it| it.get_buffer_memory_size()))?;
+        ensure!(
+            array.is_none_or(|it| it.len() == rows.len()),
+            "it set `{name}` with more or fewer values than rows"
+        );
+        self.spend(
+            size_of::<Edit>()
+                + size_of_val(&rows[..])
+                + array.map_or(0, |it| it.get_buffer_memory_size()),
+        )?;
         self.tables[table].edits.entry(column).or_default().push(Edit { rows, values });
         Ok(())
     }
 
     fn spend(&mut self, bytes: usize) -> wasmtime::Result<()> {
         let left = self.allowance.checked_sub(bytes);
-        self.allowance = left.ok_or_else(|| format_err!("its output passed its memory limit, which `limits.memory` sets"))?;
+        self.allowance = left.ok_or_else(|| {
+            format_err!("its output passed its memory limit, which `limits.memory` sets")
+        })?;
         Ok(())
     }
 
@@ -95,13 +123,18 @@ impl Staged {
 impl Table {
     fn finish(self, declared: &Declared, input: &Rows) -> Result<Emitted> {
         let every_row = |rows: &[u32], count| rows.iter().copied().eq(0..count as u32);
-        let taken = (!every_row(&self.inputs, input.len())).then(|| UInt32Array::from(self.inputs.clone()));
+        let taken =
+            (!every_row(&self.inputs, input.len())).then(|| UInt32Array::from(self.inputs.clone()));
         let column = |(index, source): (usize, &Option<usize>)| {
             let source = source.map(|source| &input.columns()[source]);
             match (self.edits.get(&index).map_or(&[][..], Vec::as_slice), source, &taken) {
                 ([], Some(source), None) => Ok(source.clone()),
                 ([], Some(source), Some(rows)) => source.take(rows),
-                ([Edit { rows, values: Some(values) }], ..) if every_row(rows, self.inputs.len()) => Ok(values.clone()),
+                ([Edit { rows, values: Some(values) }], ..)
+                    if every_row(rows, self.inputs.len()) =>
+                {
+                    Ok(values.clone())
+                }
                 (edits, source, _) => self.patch(declared.schema.columns[index].ty, source, edits),
             }
         };

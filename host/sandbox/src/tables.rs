@@ -45,22 +45,31 @@ pub(crate) fn resolve(input: &Schema, outputs: &[OutputTable]) -> Result<Arc<[De
 
 fn resolve_table(input: &Schema, OutputTable { table, sources }: &OutputTable) -> Result<Declared> {
     let fault = |fault: String| {
-        Error::invalid(format!("it declared the table `{}` with {fault}", table.name)).help("correct the filter's `declare`")
+        Error::invalid(format!("it declared the table `{}` with {fault}", table.name))
+            .help("correct the filter's `declare`")
     };
     let count = table.columns.len();
     if table.name.is_empty() || table.name.starts_with("_weir_") {
         return Err(fault("a name that cannot be used".into()));
     }
-    if count > MAX_COLUMNS || sources.len() != count || table.key.iter().any(|&index| index as usize >= count) {
-        return Err(fault(format!("over {MAX_COLUMNS} columns, or a key or sources that do not fit its columns")));
+    if count > MAX_COLUMNS
+        || sources.len() != count
+        || table.key.iter().any(|&index| index as usize >= count)
+    {
+        return Err(fault(format!(
+            "over {MAX_COLUMNS} columns, or a key or sources that do not fit its columns"
+        )));
     }
     let sources: Vec<_> = sources.iter().map(|source| source.map(|index| index as usize)).collect();
     let column = |(column, source): (&types::Column, &Option<usize>)| {
         let name = &column.name;
-        let ty = ty(&column.kind).ok_or_else(|| fault(format!("too many digits in column `{name}`")))?;
+        let ty =
+            ty(&column.kind).ok_or_else(|| fault(format!("too many digits in column `{name}`")))?;
         let (native, volatile) = match source.map(|index| input.columns.get(index)) {
             None => (None, column.volatile),
-            Some(Some(source)) if source.ty == ty => (source.native.clone(), column.volatile || source.volatile),
+            Some(Some(source)) if source.ty == ty => {
+                (source.native.clone(), column.volatile || source.volatile)
+            }
             Some(_) => return Err(fault(format!("a source of another type for column `{name}`"))),
         };
         Ok(Column { name: name.clone(), ty, native, nullable: column.nullable, volatile })
@@ -83,7 +92,9 @@ fn kind(ty: Type) -> ColumnType {
         Type::UInt64 => ColumnType::Uint64,
         Type::Float32 => ColumnType::Real,
         Type::Float64 => ColumnType::Double,
-        Type::Decimal { precision, scale } => ColumnType::Decimal(DecimalDigits { precision, scale }),
+        Type::Decimal { precision, scale } => {
+            ColumnType::Decimal(DecimalDigits { precision, scale })
+        }
         Type::Text => ColumnType::Text,
         Type::Bytes => ColumnType::Bytes,
         Type::Json => ColumnType::Json,
@@ -103,7 +114,9 @@ fn ty(kind: &ColumnType) -> Option<Type> {
         ColumnType::Uint64 => Type::UInt64,
         ColumnType::Real => Type::Float32,
         ColumnType::Double => Type::Float64,
-        ColumnType::Decimal(DecimalDigits { precision: precision @ 1..=MAX_PRECISION, scale }) if scale <= precision => {
+        ColumnType::Decimal(DecimalDigits { precision: precision @ 1..=MAX_PRECISION, scale })
+            if scale <= precision =>
+        {
             Type::Decimal { precision, scale }
         }
         ColumnType::Text | ColumnType::Other(_) => Type::Text,

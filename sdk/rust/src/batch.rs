@@ -57,7 +57,9 @@ impl Values {
             (Self::Ints(values), Value::Null) => values.push(0),
             (Self::UInts(values), Value::Null) => values.push(0),
             (Self::Floats(values), Value::Null) => values.push(0.0),
-            (Self::Texts(offsets, _) | Self::Bytes(offsets, _), Value::Null) => offsets.push(*offsets.last()?),
+            (Self::Texts(offsets, _) | Self::Bytes(offsets, _), Value::Null) => {
+                offsets.push(*offsets.last()?)
+            }
             _ => return None,
         }
         Some(())
@@ -101,7 +103,11 @@ impl<'a> Batch<'a> {
     }
 
     /// Returns what became of the first `size` rows, for each of the table's outputs.
-    pub(crate) fn run(&self, size: usize, apply: impl Fn(&mut Row<'_>) -> Result<Verdict>) -> Result<Vec<Emitted>> {
+    pub(crate) fn run(
+        &self,
+        size: usize,
+        apply: impl Fn(&mut Row<'_>) -> Result<Verdict>,
+    ) -> Result<Vec<Emitted>> {
         let mut emitted: Vec<_> = self.table.outputs.iter().map(|_| Emitted::default()).collect();
         for index in 0..size {
             emitted[0].push(index);
@@ -114,9 +120,15 @@ impl<'a> Batch<'a> {
     }
 
     fn describe(&self, row: usize) -> String {
-        let cell = |column: usize| format!("{} = {}", self.table.fields()[column].name, self.get(column, row));
+        let cell = |column: usize| {
+            format!("{} = {}", self.table.fields()[column].name, self.get(column, row))
+        };
         let key: Vec<_> = self.table.key().iter().map(|column| cell(column.index)).collect();
-        if key.is_empty() { "in a row".to_owned() } else { format!("in the row with {}", key.join(", ")) }
+        if key.is_empty() {
+            "in a row".to_owned()
+        } else {
+            format!("in the row with {}", key.join(", "))
+        }
     }
 }
 
@@ -150,7 +162,12 @@ impl Emitted {
     #[inline]
     pub(crate) fn set(&mut self, slot: usize, ty: &Type, value: &Value<'_>) -> Option<()> {
         let place = self.edits.iter().position(|edits| edits.slot == slot).unwrap_or_else(|| {
-            self.edits.push(Edits { slot, rows: Vec::new(), values: Values::new(ty), nulls: Vec::new() });
+            self.edits.push(Edits {
+                slot,
+                rows: Vec::new(),
+                values: Values::new(ty),
+                nulls: Vec::new(),
+            });
             self.edits.len() - 1
         });
         let (edits, row) = (&mut self.edits[place], self.inputs.len() as u32 - 1);

@@ -33,7 +33,9 @@ thread_local! {
     static STATE: RefCell<Box<dyn Any>> = RefCell::new(Box::new(()));
 }
 
-fn with_state<F: Filter, T>(work: impl FnOnce(&mut State<F>) -> Result<T>) -> Result<T, types::Error> {
+fn with_state<F: Filter, T>(
+    work: impl FnOnce(&mut State<F>) -> Result<T>,
+) -> Result<T, types::Error> {
     let uninitialised = || Error::fatal("`init` was not called");
     Ok(STATE.with_borrow_mut(|state| work(state.downcast_mut().ok_or_else(uninitialised)?))?)
 }
@@ -41,7 +43,10 @@ fn with_state<F: Filter, T>(work: impl FnOnce(&mut State<F>) -> Result<T>) -> Re
 impl<F: Filter> Guest for Plugin<F> {
     fn init(config: String) -> Result<(), types::Error> {
         std::panic::set_hook(Box::new(|panic| log(Level::Error, &panic.to_string())));
-        STATE.set(Box::new(State::<F> { config: F::Config::from_json(&config)?, tables: BTreeMap::new() }));
+        STATE.set(Box::new(State::<F> {
+            config: F::Config::from_json(&config)?,
+            tables: BTreeMap::new(),
+        }));
         Ok(())
     }
 
@@ -51,7 +56,8 @@ impl<F: Filter> Guest for Plugin<F> {
             let fields = input.columns.into_iter().map(Field::from).collect();
             let mut table = Table::new(input.database, input.name, fields, &key);
             let filter = F::declare(&state.config, &mut table)?;
-            let outputs = table.outputs.iter().map(|output| describe(&table.database, output)).collect();
+            let outputs =
+                table.outputs.iter().map(|output| describe(&table.database, output)).collect();
             state.tables.insert(id, (table, filter));
             outputs
         })
@@ -59,16 +65,20 @@ impl<F: Filter> Guest for Plugin<F> {
 
     fn apply(id: u32, input: &rows::Batch, out: &rows::Output) -> Result<(), types::Error> {
         with_state(|state: &mut State<F>| {
-            let (table, filter) = state.tables.get(&id).ok_or_else(|| Error::fatal("`declare` was not called"))?;
+            let (table, filter) =
+                state.tables.get(&id).ok_or_else(|| Error::fatal("`declare` was not called"))?;
             let fetch = |column: usize| {
                 let values = lift(input.column(column as u32), &table.fields()[column].ty);
                 (values, input.gaps(column as u32, Gap::Null))
             };
-            let emitted = Batch::new(table, &fetch).run(input.size() as usize, |row| filter.apply(row))?;
+            let emitted =
+                Batch::new(table, &fetch).run(input.size() as usize, |row| filter.apply(row))?;
             for ((output, emitted), index) in table.outputs.iter().zip(emitted).zip(0..) {
                 out.emit(index, &emitted.inputs);
                 for edits in emitted.edits {
-                    let column = output.slots[..edits.slot].iter().filter(|slot| !slot.removed).count() as u32;
+                    let column =
+                        output.slots[..edits.slot].iter().filter(|slot| !slot.removed).count()
+                            as u32;
                     out.set(index, column, &edits.rows, &lower(edits.values));
                     if !edits.nulls.is_empty() {
                         out.set_gaps(index, column, &edits.nulls, Gap::Null);
@@ -98,7 +108,10 @@ fn describe(database: &str, output: &Output) -> Result<OutputTable> {
         columns: slots.clone().map(|slot| slot.field.clone().into()).collect(),
         key: output.key_places()?.into_iter().map(|place| place as u32).collect(),
     };
-    Ok(OutputTable { table, sources: slots.map(|slot| slot.source.map(|index| index as u32)).collect() })
+    Ok(OutputTable {
+        table,
+        sources: slots.map(|slot| slot.source.map(|index| index as u32)).collect(),
+    })
 }
 
 fn lift(values: types::Values, ty: &Type) -> Values {
@@ -106,7 +119,9 @@ fn lift(values: types::Values, ty: &Type) -> Values {
         types::Values::Ints(values) => Values::Ints(values),
         types::Values::Uints(values) => Values::UInts(values),
         types::Values::Floats(values) => Values::Floats(values),
-        types::Values::Packed(PackedValues { offsets, data }) if *ty == Type::Bytes => Values::Bytes(offsets, data),
+        types::Values::Packed(PackedValues { offsets, data }) if *ty == Type::Bytes => {
+            Values::Bytes(offsets, data)
+        }
         types::Values::Packed(PackedValues { offsets, data }) => {
             Values::Texts(offsets, String::from_utf8(data).expect("the host's text is UTF-8"))
         }
@@ -119,7 +134,9 @@ fn lower(values: Values) -> types::Values {
         Values::Ints(values) => types::Values::Ints(values),
         Values::UInts(values) => types::Values::Uints(values),
         Values::Floats(values) => types::Values::Floats(values),
-        Values::Texts(offsets, data) => types::Values::Packed(PackedValues { offsets, data: data.into() }),
+        Values::Texts(offsets, data) => {
+            types::Values::Packed(PackedValues { offsets, data: data.into() })
+        }
         Values::Bytes(offsets, data) => types::Values::Packed(PackedValues { offsets, data }),
     }
 }
@@ -144,7 +161,9 @@ impl From<types::Column> for Field {
             ColumnType::Uint64 => Type::UInt64,
             ColumnType::Real => Type::Float32,
             ColumnType::Double => Type::Float64,
-            ColumnType::Decimal(DecimalDigits { precision, scale }) => Type::Decimal { precision, scale },
+            ColumnType::Decimal(DecimalDigits { precision, scale }) => {
+                Type::Decimal { precision, scale }
+            }
             ColumnType::Text => Type::Text,
             ColumnType::Bytes => Type::Bytes,
             ColumnType::Json => Type::Json,
@@ -168,7 +187,9 @@ impl From<Field> for types::Column {
             Type::UInt64 => ColumnType::Uint64,
             Type::Float32 => ColumnType::Real,
             Type::Float64 => ColumnType::Double,
-            Type::Decimal { precision, scale } => ColumnType::Decimal(DecimalDigits { precision, scale }),
+            Type::Decimal { precision, scale } => {
+                ColumnType::Decimal(DecimalDigits { precision, scale })
+            }
             Type::Text => ColumnType::Text,
             Type::Bytes => ColumnType::Bytes,
             Type::Json => ColumnType::Json,

@@ -117,7 +117,7 @@ macro_rules! filter {
         #[allow(unsafe_code)]
         const _: () = {
             type Exported = $crate::guest::Plugin<$filter>;
-            $crate::guest::bindings::export!(Exported with_types_in $crate::guest::bindings);
+    $crate::guest::bindings::export!(Exported with_types_in $crate::guest::bindings);
         };
         // Natively nothing is exported, and the filter would count as unused.
         #[cfg(not(target_arch = "wasm32"))]

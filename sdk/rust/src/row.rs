@@ -56,7 +56,10 @@ impl<'a> Row<'a> {
             Value::Null => Ok(None),
             value => T::from_value(value).map(Some).ok_or_else(|| {
                 let wanted = std::any::type_name::<T>();
-                Error::reject(format!("column `{}` is {:?}, and cannot be read as {wanted}", field.name, field.ty))
+                Error::reject(format!(
+                    "column `{}` is {:?}, and cannot be read as {wanted}",
+                    field.name, field.ty
+                ))
             }),
         }
     }
@@ -80,7 +83,9 @@ impl<'a> Row<'a> {
     /// Adds a row to a table from [`Table::add_output`](crate::Table::add_output).
     pub fn emit(&mut self, table: OutputId) -> Result<NewRow<'_>> {
         let emitted = self.emitted.get_mut(table.0).filter(|_| table.0 != 0);
-        emitted.ok_or_else(|| Error::fatal("rows can be emitted only to an added output"))?.push(self.index);
+        emitted
+            .ok_or_else(|| Error::fatal("rows can be emitted only to an added output"))?
+            .push(self.index);
         Ok(self.last_of(table.0))
     }
 
@@ -99,11 +104,20 @@ impl NewRow<'_> {
     #[inline]
     pub fn set<'v>(&mut self, column: impl Locate, value: impl Into<Value<'v>>) -> Result<()> {
         let Column { output, index } = column.locate(|name| self.output.find(name))?;
-        let slot = self.output.slots.get(index).filter(|slot| OutputId(output) == self.output.id() && !slot.removed);
-        let field = &slot.ok_or_else(|| Error::fatal(format!("that column is not in {}", self.output.name)))?.field;
+        let slot = self
+            .output
+            .slots
+            .get(index)
+            .filter(|slot| OutputId(output) == self.output.id() && !slot.removed);
+        let field = &slot
+            .ok_or_else(|| Error::fatal(format!("that column is not in {}", self.output.name)))?
+            .field;
         let value = value.into();
         self.emitted.set(index, &field.ty, &value).ok_or_else(|| {
-            Error::reject(format!("column `{}` is {:?}, and cannot hold `{value}`", field.name, field.ty))
+            Error::reject(format!(
+                "column `{}` is {:?}, and cannot hold `{value}`",
+                field.name, field.ty
+            ))
         })
     }
 }

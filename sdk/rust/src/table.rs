@@ -15,18 +15,27 @@ pub enum Type {
     Float32,
     Float64,
     /// Text, like `-12.50`.
-    Decimal { precision: u16, scale: u16 },
+    Decimal {
+        precision: u16,
+        scale: u16,
+    },
     Text,
     Bytes,
     Json,
     /// Text, like `2024-02-29`.
     Date,
     /// Text, like `23:59:58.120`, with `digits` decimals. It may be negative or pass 24 hours.
-    Time { digits: u8 },
+    Time {
+        digits: u8,
+    },
     /// Text, like `2024-02-29T23:59:58.120`, in no zone.
-    DateTime { digits: u8 },
+    DateTime {
+        digits: u8,
+    },
     /// Text, like `2024-02-29T23:59:58.120Z`.
-    Timestamp { digits: u8 },
+    Timestamp {
+        digits: u8,
+    },
     /// Text, of a type that a later weir knows by this name.
     Other(String),
 }
@@ -72,10 +81,15 @@ pub struct Table {
 impl Table {
     pub(crate) fn new(database: String, name: String, fields: Vec<Field>, key: &[usize]) -> Self {
         let key: Vec<_> = key.iter().map(|&index| Column { output: 0, index }).collect();
-        let slot = |(index, field): (usize, &Field)| Slot { field: field.clone(), source: Some(index), removed: false };
+        let slot = |(index, field): (usize, &Field)| Slot {
+            field: field.clone(),
+            source: Some(index),
+            removed: false,
+        };
         let slots = fields.iter().enumerate().map(slot).collect();
         let fields: Rc<[Field]> = fields.into();
-        let kept = Output { id: 0, name: name.clone(), input: fields.clone(), slots, key: key.clone() };
+        let kept =
+            Output { id: 0, name: name.clone(), input: fields.clone(), slots, key: key.clone() };
         Self { database, name, fields, key, outputs: vec![kept] }
     }
 
@@ -109,7 +123,13 @@ impl Table {
     /// Adds a table to emit rows to. It starts with no columns and no key.
     pub fn add_output(&mut self, name: &str) -> &mut Output {
         let (id, input) = (self.outputs.len(), self.fields.clone());
-        self.outputs.push(Output { id, name: name.to_owned(), input, slots: Vec::new(), key: Vec::new() });
+        self.outputs.push(Output {
+            id,
+            name: name.to_owned(),
+            input,
+            slots: Vec::new(),
+            key: Vec::new(),
+        });
         &mut self.outputs[id]
     }
 }
@@ -152,7 +172,8 @@ impl Output {
     /// Adds a column that starts with the values of one of the input's.
     pub fn copy(&mut self, source: Column) -> Result<Column> {
         let field = self.input.get(source.index).filter(|_| source.output == 0).cloned();
-        let field = field.ok_or_else(|| Error::fatal("only a column of the input can be copied"))?;
+        let field =
+            field.ok_or_else(|| Error::fatal("only a column of the input can be copied"))?;
         Ok(self.push(field, Some(source.index)))
     }
 
@@ -169,7 +190,8 @@ impl Output {
 
     pub(crate) fn find(&self, name: &str) -> Result<Column> {
         let fields = self.slots.iter().enumerate().filter(|(_, slot)| !slot.removed);
-        find(name, fields.map(|(index, slot)| (index, &slot.field))).map(|index| Column { output: self.id, index })
+        find(name, fields.map(|(index, slot)| (index, &slot.field)))
+            .map(|index| Column { output: self.id, index })
     }
 
     /// The key, as places among the columns that are not removed.
@@ -178,7 +200,10 @@ impl Output {
             Some(slot) if column.output == self.id && !slot.removed => {
                 Ok(self.slots[..column.index].iter().filter(|slot| !slot.removed).count())
             }
-            _ => Err(Error::fatal(format!("the key of {} holds a column that the table lacks", self.name))),
+            _ => Err(Error::fatal(format!(
+                "the key of {} holds a column that the table lacks",
+                self.name
+            ))),
         };
         self.key.iter().map(place).collect()
     }

@@ -64,7 +64,10 @@ impl Input {
     }
 
     /// Returns each output's rows under its name. Panics if a row does not fit the columns.
-    pub fn apply(&self, function: impl Fn(&mut Row<'_>) -> Result<Verdict>) -> Result<BTreeMap<String, Vec<Cells>>> {
+    pub fn apply(
+        &self,
+        function: impl Fn(&mut Row<'_>) -> Result<Verdict>,
+    ) -> Result<BTreeMap<String, Vec<Cells>>> {
         self.outputs(&self.table(), function)
     }
 
@@ -79,12 +82,18 @@ impl Input {
         Table::new("test".to_owned(), self.name.clone(), self.fields.clone(), &self.key)
     }
 
-    fn outputs(&self, table: &Table, apply: impl Fn(&mut Row<'_>) -> Result<Verdict>) -> Result<BTreeMap<String, Vec<Cells>>> {
+    fn outputs(
+        &self,
+        table: &Table,
+        apply: impl Fn(&mut Row<'_>) -> Result<Verdict>,
+    ) -> Result<BTreeMap<String, Vec<Cells>>> {
         let fetch = |column: usize| {
             let (Field { name, ty, .. }, mut nulls) = (&self.fields[column], Vec::new());
             let mut values = Values::new(ty);
             for (row, index) in self.rows.iter().zip(0..) {
-                values.push(&row[column]).unwrap_or_else(|| panic!("{:?} does not fit `{name}`", row[column]));
+                values
+                    .push(&row[column])
+                    .unwrap_or_else(|| panic!("{:?} does not fit `{name}`", row[column]));
                 nulls.extend((row[column] == Value::Null).then_some(index));
             }
             (values, nulls)
@@ -99,7 +108,9 @@ impl Input {
 
     fn materialise(&self, output: &Output, Emitted { inputs, edits }: Emitted) -> Vec<Cells> {
         let start = |&input: &u32| {
-            let cell = |slot: &Slot| slot.source.map_or(Value::Null, |it| self.rows[input as usize][it].clone());
+            let cell = |slot: &Slot| {
+                slot.source.map_or(Value::Null, |it| self.rows[input as usize][it].clone())
+            };
             output.slots.iter().map(cell).collect()
         };
         let mut rows: Vec<Cells> = inputs.iter().map(start).collect();
@@ -109,7 +120,9 @@ impl Input {
             }
             edit.nulls.iter().for_each(|&row| rows[row as usize][edit.slot] = Value::Null);
         }
-        let kept = |row: Cells| row.into_iter().zip(&output.slots).filter(|it| !it.1.removed).map(|it| it.0).collect();
+        let kept = |row: Cells| {
+            row.into_iter().zip(&output.slots).filter(|it| !it.1.removed).map(|it| it.0).collect()
+        };
         rows.into_iter().map(kept).collect()
     }
 }
@@ -140,6 +153,9 @@ mod tests {
     #[test]
     fn an_error_names_the_row_and_the_column() {
         let error = notes().apply(|row| row.set("id", "x").map(|()| Verdict::Keep)).unwrap_err();
-        assert_eq!(error.to_string(), "in the row with id = 1: column `id` is Int64, and cannot hold `x`");
+        assert_eq!(
+            error.to_string(),
+            "in the row with id = 1: column `id` is Int64, and cannot hold `x`"
+        );
     }
 }

@@ -37,17 +37,27 @@ impl Check {
                 }
             }
         }
-        let code = findings.iter().find_map(|(_, it)| it.as_ref().err()).map_or(0, console::exit_code);
+        let code =
+            findings.iter().find_map(|(_, it)| it.as_ref().err()).map_or(0, console::exit_code);
         if self.json {
-            let manifests: Vec<_> = findings.iter().map(|(path, finding)| to_json(path, finding)).collect();
-            console::print(format_args!("{:#}", json!({ "ok": code == 0, "manifests": manifests })));
+            let manifests: Vec<_> =
+                findings.iter().map(|(path, finding)| to_json(path, finding)).collect();
+            console::print(format_args!(
+                "{:#}",
+                json!({ "ok": code == 0, "manifests": manifests })
+            ));
         } else {
             findings.iter().for_each(|(path, finding)| self.show(path, finding));
         }
         Ok(code)
     }
 
-    async fn check(&self, path: &Path, plugins: &Plugins, earlier: &mut Vec<Plan>) -> Result<Report> {
+    async fn check(
+        &self,
+        path: &Path,
+        plugins: &Plugins,
+        earlier: &mut Vec<Plan>,
+    ) -> Result<Report> {
         let plan = weir_manifest::load(path)?;
         manifests::refuse_twin(&plan, earlier)?;
         earlier.push(plan.clone());
@@ -70,15 +80,26 @@ impl Check {
     fn show(&self, path: &Path, finding: &Result<Report>) {
         let report = match finding {
             Ok(report) => report,
-            Err(error) => return drop(console::report(error)),
+            Err(error) => return console::report(error),
         };
         report.warnings.iter().for_each(console::warn);
-        let caveat = if self.connect { "" } else { "; `--connect` also checks the source and the target" };
+        let caveat =
+            if self.connect { "" } else { "; `--connect` also checks the source and the target" };
         console::print(format_args!("{}: ok{caveat}", path.display()));
         for CheckedRoute { route, schema } in &report.routes {
-            let key: Vec<_> = schema.key.iter().map(|&index| schema.columns[index].name.as_str()).collect();
-            let key = if key.is_empty() { "no key".to_owned() } else { format!("key {}", key.join(", ")) };
-            console::print(format_args!("  {} → {} ({} columns, {key})", route.source, route.target, schema.columns.len()));
+            let key: Vec<_> =
+                schema.key.iter().map(|&index| schema.columns[index].name.as_str()).collect();
+            let key = if key.is_empty() {
+                "no key".to_owned()
+            } else {
+                format!("key {}", key.join(", "))
+            };
+            console::print(format_args!(
+                "  {} → {} ({} columns, {key})",
+                route.source,
+                route.target,
+                schema.columns.len()
+            ));
         }
     }
 }
@@ -89,7 +110,8 @@ fn to_json(path: &Path, finding: &Result<Report>) -> Value {
         json!({ "message": error.message, "help": error.help, "line": line, "column": column })
     };
     let table = |CheckedRoute { route, schema }: &CheckedRoute| {
-        let columns = schema.columns.iter().map(|it| json!({ "name": it.name, "type": it.ty.to_string() }));
+        let columns =
+            schema.columns.iter().map(|it| json!({ "name": it.name, "type": it.ty.to_string() }));
         let key = schema.key.iter().map(|&index| &*schema.columns[index].name);
         json!({ "source": route.source, "target": route.target, "columns": Value::from_iter(columns), "key": Value::from_iter(key) })
     };

@@ -21,18 +21,25 @@ pub(crate) struct Init {
 impl Init {
     pub(crate) fn execute(self) -> Result<u8> {
         let files = FILES.map(|(name, bytes)| (self.folder.join(name), bytes));
-        let differs = |(path, bytes): &&(PathBuf, &[u8])| std::fs::read(path).is_ok_and(|it| it != *bytes);
+        let differs =
+            |(path, bytes): &&(PathBuf, &[u8])| std::fs::read(path).is_ok_and(|it| it != *bytes);
         if let Some((path, _)) = files.iter().find(differs) {
-            return Err(Error::invalid(format!("{} exists, and would be overwritten", path.display()))
-                .help("name another folder, or move that file away"));
+            return Err(Error::invalid(format!(
+                "{} exists, and would be overwritten",
+                path.display()
+            ))
+            .help("name another folder, or move that file away"));
         }
         let written = std::fs::create_dir_all(&self.folder)
             .and_then(|()| files.iter().try_for_each(|(path, bytes)| std::fs::write(path, bytes)));
         written.map_err(|error| {
-            Error::fatal(format!("cannot write to {}: {error}", self.folder.display())).help("name a folder that you may write to")
+            Error::fatal(format!("cannot write to {}: {error}", self.folder.display()))
+                .help("name a folder that you may write to")
         })?;
         let manifest = files[0].0.display();
-        console::print(format_args!("Wrote {manifest}, its data and its plugin. Next:\n\n  weir run {manifest} --once"));
+        console::print(format_args!(
+            "Wrote {manifest}, its data and its plugin. Next:\n\n  weir run {manifest} --once"
+        ));
         Ok(0)
     }
 }

@@ -41,8 +41,10 @@ impl Run {
     pub(crate) async fn execute(self) -> Result<u8> {
         let (began, stop) = (Instant::now(), CancellationToken::new());
         let listen = |kind| signal(kind).map_err(Error::fatal);
-        let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
-        let mut signalled = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+        let (mut terminate, mut interrupt) =
+            (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+        let mut signalled =
+            async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
         let impatience = async {
             signalled().await;
             info!("stopping, once what has been read is loaded");
@@ -62,28 +64,37 @@ impl Run {
     /// Starts a supervisor for each manifest, and in a folder also for each that comes later.
     async fn supervise(&self, stop: &CancellationToken) -> Result<Vec<Outcome>> {
         let in_folder = self.path.is_dir();
-        let folder = if in_folder { &self.path } else { self.path.parent().unwrap_or(Path::new("")) };
+        let folder =
+            if in_folder { &self.path } else { self.path.parent().unwrap_or(Path::new("")) };
         let state = self.state.clone().unwrap_or_else(|| folder.join(".weir"));
         let plugins = Arc::new(Plugins::new(Some(state.join("cache"))));
         let lasting = in_folder && !self.once;
 
         let mut paths = manifests::list(&self.path)?;
         manifests::refuse_twins(&paths)?;
-        let (mut running, mut stops) = (JoinSet::new(), BTreeMap::<PathBuf, CancellationToken>::new());
+        let (mut running, mut stops) =
+            (JoinSet::new(), BTreeMap::<PathBuf, CancellationToken>::new());
         loop {
             for path in paths {
                 stops.entry(path).or_insert_with_key(|path| {
                     let (path, plugins, stop) = (path.clone(), plugins.clone(), stop.child_token());
-                    running.spawn(Supervisor { path, plugins, once: self.once, lasting, stop: stop.clone() }.run());
+                    running.spawn(
+                        Supervisor { path, plugins, once: self.once, lasting, stop: stop.clone() }
+                            .run(),
+                    );
                     stop
                 });
             }
             let missing: Vec<_> = stops.keys().filter(|path| !path.exists()).cloned().collect();
-            if !lasting || stop.run_until_cancelled(tokio::time::sleep(RESCAN_INTERVAL)).await.is_none() {
+            if !lasting
+                || stop.run_until_cancelled(tokio::time::sleep(RESCAN_INTERVAL)).await.is_none()
+            {
                 return Ok(running.join_all().await);
             }
             // An editor may remove a file for a moment as it saves, so it must be missed twice.
-            for (path, stop) in stops.extract_if(.., |path, _| missing.contains(path) && !path.exists()) {
+            for (path, stop) in
+                stops.extract_if(.., |path, _| missing.contains(path) && !path.exists())
+            {
                 info!("{} is gone, so its pipeline stops", path.display());
                 stop.cancel();
             }

@@ -16,10 +16,8 @@ pub(crate) fn exit_code(error: &Error) -> u8 {
     }
 }
 
-/// Shows an error, and returns its exit code.
-pub(crate) fn report(error: &Error) -> u8 {
+pub(crate) fn report(error: &Error) {
     show(error, Severity::Error);
-    exit_code(error)
 }
 
 pub(crate) fn warn(warning: &Error) {
@@ -30,14 +28,24 @@ fn show(error: &Error, severity: Severity) {
     let mut diagnostic = MietteDiagnostic::new(&error.message).with_severity(severity);
     diagnostic.help.clone_from(&error.help);
     let report = match &error.place {
-        Some(place) => Report::new(diagnostic.with_label(LabeledSpan::underline(place.span.clone())))
-            .with_source_code(NamedSource::new(&place.document.name, place.document.text.clone())),
+        Some(place) => {
+            Report::new(diagnostic.with_label(LabeledSpan::underline(place.span.clone())))
+                .with_source_code(NamedSource::new(
+                    &place.document.name,
+                    place.document.text.clone(),
+                ))
+        }
         None => Report::new(diagnostic),
     };
-    let mut theme = if super::in_colour() { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
+    let mut theme = if super::in_colour() {
+        GraphicalTheme::unicode()
+    } else {
+        GraphicalTheme::unicode_nocolor()
+    };
     (theme.characters.error, theme.characters.warning) = ("error:".into(), "warning:".into());
     // Unwrapped, a message can be searched for and a command in it can be pasted.
-    let handler = GraphicalReportHandler::new_themed(theme).with_context_lines(0).with_wrap_lines(false);
+    let handler =
+        GraphicalReportHandler::new_themed(theme).with_context_lines(0).with_wrap_lines(false);
     let mut text = String::new();
     if handler.render_report(&mut text, &*report).is_err() {
         text = format!("error: {error}");

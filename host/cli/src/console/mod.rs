@@ -21,10 +21,17 @@ use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::Subscriber
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 pub(crate) fn start_logging() {
-    let level = std::env::var("WEIR_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
-    let lines = tracing_subscriber::fmt::layer().with_target(false).with_ansi(in_colour()).with_writer(|| Stderr);
+    let level =
+        std::env::var("WEIR_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .with_ansi(in_colour())
+        .with_writer(|| Stderr);
     // Only weir's own crates: a driver's log may hold statements and connection strings.
-    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("weir", level)).init();
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_target("weir", level))
+        .init();
 }
 
 /// A reader that has gone away is no reason to fail.

@@ -26,7 +26,8 @@ pub(crate) async fn show_snapshots(name: &str, progress: &Progress) -> Infallibl
 }
 
 async fn show(name: &str, progress: &Progress) {
-    let style = ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let style =
+        ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
     let bar = BARS.add(bar.with_prefix(name.to_owned()));
     let mut logged = Instant::now();

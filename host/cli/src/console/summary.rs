@@ -7,7 +7,8 @@ use weir_engine::Tally;
 
 use crate::supervisor::Outcome;
 
-const HEADER: [&str; 8] = ["pipeline", "source", "target", "copied", "inserted", "updated", "deleted", "filtered"];
+const HEADER: [&str; 8] =
+    ["pipeline", "source", "target", "copied", "inserted", "updated", "deleted", "filtered"];
 const FIRST_NUMBER: usize = 3;
 
 pub(crate) fn summarise(outcomes: &[Outcome], elapsed: Duration) {
@@ -16,7 +17,8 @@ pub(crate) fn summarise(outcomes: &[Outcome], elapsed: Duration) {
         for (route, tally) in outcome.progress.tallies() {
             let Tally { copied, inserted, updated, deleted, filtered, stale } = tally;
             let target = if stale { format!("{} (stale)", route.target) } else { route.target };
-            let numbers = [copied, inserted, updated, deleted, filtered].map(|number| number.to_string());
+            let numbers =
+                [copied, inserted, updated, deleted, filtered].map(|number| number.to_string());
             table.add_row([outcome.name.clone(), route.source, target].into_iter().chain(numbers));
             total += copied + inserted + updated + deleted;
         }
@@ -27,7 +29,10 @@ pub(crate) fn summarise(outcomes: &[Outcome], elapsed: Duration) {
     }
     if !table.is_empty() {
         table.load_style(presets::NOTHING).set_header(HEADER);
-        table.column_iter_mut().skip(FIRST_NUMBER).for_each(|it| it.set_cell_alignment(CellAlignment::Right));
+        table
+            .column_iter_mut()
+            .skip(FIRST_NUMBER)
+            .for_each(|it| it.set_cell_alignment(CellAlignment::Right));
         super::print(table.trim_fmt());
     }
     let changes = if total == 1 { "change" } else { "changes" };

@@ -47,7 +47,9 @@ impl Input {
 
     /// Opens at the first byte that `lines` has not seen. `None` if there is none.
     pub(crate) async fn open(&self, lines: &mut Lines) -> Result<Option<ByteStream>> {
-        let Some((path, metadata)) = &self.file else { return Ok(Some(Box::pin(tokio::io::stdin()))) };
+        let Some((path, metadata)) = &self.file else {
+            return Ok(Some(Box::pin(tokio::io::stdin())));
+        };
         let replaced = lines.inode != Some(metadata.ino()) || metadata.len() < lines.offset;
         if replaced {
             *lines = Lines::of(metadata.ino());
@@ -77,7 +79,8 @@ fn paths(plan: &FileSourcePlan) -> Result<Vec<PathBuf>> {
         return Ok(vec![folder.join(&plan.path)]);
     }
     let pattern = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy())).join(&plan.path);
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let options =
+        glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
     let found = glob::glob_with(&pattern.to_string_lossy(), options)
         .map_err(|error| Error::invalid(format!("`{}` is a bad glob: {}", plan.path, error.msg)))?;
     found.map(|path| path.map_err(|error| unreadable(&plan.path, error.error()))).collect()

@@ -44,8 +44,10 @@ impl Source for FileSource {
         let mut log = Log::new(resume, self.plan.tables.clone())?;
         if self.is_stream() {
             if self.stream_opened.swap(true, Ordering::Relaxed) {
-                return Err(Error::fatal("the pipeline must start again, but a pipe cannot be read twice")
-                    .help("save the messages to a file, and give that as `path`"));
+                return Err(Error::fatal(
+                    "the pipeline must start again, but a pipe cannot be read twice",
+                )
+                .help("save the messages to a file, and give that as `path`"));
             }
             log.begin_stream();
         }
@@ -66,7 +68,10 @@ impl Reader for FileReader {
         let mut progress = BTreeMap::<_, Lines>::new();
         loop {
             let inputs = Input::list(&self.plan)?;
-            if inputs.is_empty() && progress.is_empty() && (assignment.once || !input::is_glob(&self.plan)) {
+            if inputs.is_empty()
+                && progress.is_empty()
+                && (assignment.once || !input::is_glob(&self.plan))
+            {
                 return Err(input::missing(&self.plan));
             }
             for input in &inputs {

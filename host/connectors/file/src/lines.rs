@@ -62,10 +62,12 @@ impl Lines {
         }
         match self.tail[searched..].iter().rposition(|&byte| byte == b'\n') {
             Some(last) => self.take(searched + last + 1, input).map(Some),
-            None if self.tail.len() > MAX_LINE_BYTES => {
-                Err(Error::rejected(format!("{}:{}: the line is over 256 MiB", input.name, self.newlines + 1))
-                    .help("put each message on a line of its own"))
-            }
+            None if self.tail.len() > MAX_LINE_BYTES => Err(Error::rejected(format!(
+                "{}:{}: the line is over 256 MiB",
+                input.name,
+                self.newlines + 1
+            ))
+            .help("put each message on a line of its own")),
             None => Ok(Some(Vec::new())),
         }
     }
@@ -79,11 +81,18 @@ impl Lines {
                 continue;
             }
             if std::mem::replace(&mut self.last_number, number) == number {
-                return Err(Error::rejected(format!("{}:{number}: more follows a whole message", input.name))
-                    .help("put each message on a line of its own"));
+                return Err(Error::rejected(format!(
+                    "{}:{number}: more follows a whole message",
+                    input.name
+                ))
+                .help("put each message on a line of its own"));
             }
             self.checksum.update(text);
-            lines.push(Line { number, text: block.slice_ref(text), checksum: self.checksum.clone().finalize() });
+            lines.push(Line {
+                number,
+                text: block.slice_ref(text),
+                checksum: self.checksum.clone().finalize(),
+            });
         }
         Ok(lines)
     }

@@ -44,7 +44,12 @@ impl Log {
         })?;
         let mut memo = memo.unwrap_or_default();
         let position = resume.map(|bookmark| bookmark.position.clone()).unwrap_or_default();
-        Ok(Self { position, catalog: Catalog::new(std::mem::take(&mut memo.tables))?, memo, tables })
+        Ok(Self {
+            position,
+            catalog: Catalog::new(std::mem::take(&mut memo.tables))?,
+            memo,
+            tables,
+        })
     }
 
     pub(crate) fn begin_stream(&mut self) {
@@ -58,13 +63,19 @@ impl Log {
     }
 
     /// Sends those of `lines` that are new, up to the first that is no message.
-    pub(crate) async fn send(&mut self, input: &Input, lines: &[Line], outlet: &Outlet) -> Result<()> {
+    pub(crate) async fn send(
+        &mut self,
+        input: &Input,
+        lines: &[Line],
+        outlet: &Outlet,
+    ) -> Result<()> {
         let (mut messages, mut bytes) = (Vec::new(), 0);
         let outcome = lines.iter().try_for_each(|line| {
             let run = if input.stream { self.memo.streams << LINE_BITS } else { 0 };
             let id = TransactionId { partition: input.name.clone(), number: run | line.number };
             if let Some(last) = self.position.last(&input.name).filter(|&last| id.number <= last) {
-                let differs = id.number == last && self.memo.files.get(&input.name) != Some(&line.checksum);
+                let differs =
+                    id.number == last && self.memo.files.get(&input.name) != Some(&line.checksum);
                 return if differs { Err(changed(input, last)) } else { Ok(()) };
             }
             let message = self.read(&line.text).map_err(|error| error.within(spell(&id)))?;
@@ -100,7 +111,9 @@ impl Log {
 fn decode(messages: Vec<(TransactionId, Message, Bytes)>) -> Result<Decoded> {
     let (mut events, mut transactions) = (EventsBuilder::default(), Vec::new());
     for ((id, message, line), index) in messages.into_iter().zip(0..) {
-        message.decode(utf8(&line)?, index, &mut events).map_err(|error| error.within(spell(&id)))?;
+        message
+            .decode(utf8(&line)?, index, &mut events)
+            .map_err(|error| error.within(spell(&id)))?;
         transactions.push(Transaction { id, committed: message.committed });
     }
     Ok(Decoded { transactions, events: events.finish()?, spell })

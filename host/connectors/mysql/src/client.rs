@@ -23,7 +23,9 @@ pub(crate) async fn connect(url: &ServerUrl, settings: &str) -> Result<Conn> {
     let options = options.init(vec![format!("{SESSION}, {settings}")]);
     let connected = tokio::time::timeout(CONNECT_TIMEOUT, async {
         match Conn::new(options.clone()).await {
-            Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer)) if tls_is_optional => {
+            Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer))
+                if tls_is_optional =>
+            {
                 Conn::new(options.ssl_opts(None)).await
             }
             connected => connected,
@@ -43,8 +45,9 @@ fn options(url: &ServerUrl) -> Result<(OptsBuilder, bool)> {
             _ => drop(rest.query_pairs_mut().append_pair(&name, &value)),
         }
     }
-    let options = Opts::from_url(rest.as_str())
-        .map_err(|error| Error::invalid(error).help("for TLS, the URL takes `ssl-mode` and `ssl-ca`"))?;
+    let options = Opts::from_url(rest.as_str()).map_err(|error| {
+        Error::invalid(error).help("for TLS, the URL takes `ssl-mode` and `ssl-ca`")
+    })?;
     let default = if authority.is_some() { "VERIFY_CA" } else { "PREFERRED" };
     if mode.is_none() && authority.is_none() && options.ssl_opts().is_some() {
         return Ok((OptsBuilder::from_opts(options), false));
@@ -69,9 +72,13 @@ fn options(url: &ServerUrl) -> Result<(OptsBuilder, bool)> {
 /// Runs one or more statements, and returns the rows of them all.
 pub(crate) async fn query(connection: &mut Conn, sql: impl AsRef<str>) -> Result<Vec<TextRow>> {
     let text = |row: Row| {
-        row.unwrap().into_iter().map(|it| mysql_async::from_value_opt(it).unwrap_or_default()).collect()
+        row.unwrap()
+            .into_iter()
+            .map(|it| mysql_async::from_value_opt(it).unwrap_or_default())
+            .collect()
     };
-    let (mut result, mut rows) = (connection.query_iter(sql.as_ref()).await.map_err(classify)?, Vec::new());
+    let (mut result, mut rows) =
+        (connection.query_iter(sql.as_ref()).await.map_err(classify)?, Vec::new());
     while !result.is_empty() {
         rows.extend(result.map(text).await.map_err(classify)?);
     }
@@ -109,16 +116,17 @@ fn classify_reply(ServerError { code, message, state }: ServerError) -> Error {
     match (code, state.get(..2).unwrap_or_default()) {
         (1153, _) => too_large(message),
         // A full disk or connection table, a lock timeout, a read-only or killed session.
-        (1021 | 1114 | 1203 | 1205 | 1226 | 1290 | 1317 | 1412 | 1836 | 3169 | 4031, _) | (_, "08" | "40") => {
-            Error::transient(message)
-        }
+        (1021 | 1114 | 1203 | 1205 | 1226 | 1290 | 1317 | 1412 | 1836 | 3169 | 4031, _)
+        | (_, "08" | "40") => Error::transient(message),
         (1045 | 1130, _) => Error::misconfigured(message).help("check the URL's user and password"),
-        (1049, _) => Error::misconfigured(message).help("check the URL; weir creates tables, but not databases"),
+        (1049, _) => Error::misconfigured(message)
+            .help("check the URL; weir creates tables, but not databases"),
         (1364 | 1366 | 3819, _) | (_, "01" | "22" | "23" | "45") => Error::rejected(message),
         _ => Error::misconfigured(message),
     }
 }
 
 fn too_large(cause: impl std::fmt::Display) -> Error {
-    Error::misconfigured(cause).help("raise the server's `max_allowed_packet` to twice the largest row")
+    Error::misconfigured(cause)
+        .help("raise the server's `max_allowed_packet` to twice the largest row")
 }

@@ -48,19 +48,29 @@ fn encoding(column: &Binding) -> Option<Encoding> {
         (_, "bigint") if integer => Encoding::Int64,
         (Type::Float32, "real") => Encoding::Float32,
         (Type::Float32 | Type::Float64, "double precision") => Encoding::Float64,
-        (Type::Decimal { .. } | Type::UInt64 | Type::Int32 | Type::Int64, "numeric") => Encoding::Numeric,
-        (Type::Text | Type::Json, "text" | "character varying" | "character" | "json") => Encoding::Raw,
+        (Type::Decimal { .. } | Type::UInt64 | Type::Int32 | Type::Int64, "numeric") => {
+            Encoding::Numeric
+        }
+        (Type::Text | Type::Json, "text" | "character varying" | "character" | "json") => {
+            Encoding::Raw
+        }
         (Type::Bytes, "bytea") => Encoding::Raw,
         (Type::Text | Type::Json, "jsonb") => Encoding::Jsonb,
         (Type::Date, "date") => Encoding::Date,
-        (Type::DateTime { .. } | Type::Timestamp { .. }, name) if name.ends_with("zone") => Encoding::Timestamp,
+        (Type::DateTime { .. } | Type::Timestamp { .. }, name) if name.ends_with("zone") => {
+            Encoding::Timestamp
+        }
         (Type::Time { .. }, "interval") => Encoding::Interval,
         _ => return None,
     })
 }
 
 /// False if a value has no binary form.
-pub(crate) async fn send(connection: &mut PgConnection, table: &Table, rows: &[Row<'_>]) -> sqlx::Result<bool> {
+pub(crate) async fn send(
+    connection: &mut PgConnection,
+    table: &Table,
+    rows: &[Row<'_>],
+) -> sqlx::Result<bool> {
     let Some(encodings) = encodings(table) else { return Ok(false) };
     let statement = format!("COPY {} FROM STDIN (FORMAT binary)", table.with_columns());
     let mut copy = connection.copy_in_raw(&statement).await?;
@@ -96,8 +106,12 @@ fn write_row(encodings: &[Encoding], row: Row<'_>, out: &mut Vec<u8>) -> Option<
 fn write_value(encoding: Encoding, value: Value<'_>, out: &mut Vec<u8>) -> Option<()> {
     match (encoding, value) {
         (Encoding::Bool, Value::Int(value @ (0 | 1))) => out.push(value as u8),
-        (Encoding::Int16, Value::Int(value)) => out.extend(i16::try_from(value).ok()?.to_be_bytes()),
-        (Encoding::Int32, Value::Int(value)) => out.extend(i32::try_from(value).ok()?.to_be_bytes()),
+        (Encoding::Int16, Value::Int(value)) => {
+            out.extend(i16::try_from(value).ok()?.to_be_bytes())
+        }
+        (Encoding::Int32, Value::Int(value)) => {
+            out.extend(i32::try_from(value).ok()?.to_be_bytes())
+        }
         (Encoding::Int64, Value::Int(value)) => out.extend(value.to_be_bytes()),
         (Encoding::Float32, Value::Float(value)) => out.extend((value as f32).to_be_bytes()),
         (Encoding::Float64, Value::Float(value)) => out.extend(value.to_be_bytes()),
@@ -113,7 +127,9 @@ fn write_value(encoding: Encoding, value: Value<'_>, out: &mut Vec<u8>) -> Optio
         (Encoding::Date, Value::Text(text)) => {
             out.extend((((micros(text)? - EPOCH_MICROS) / DAY_MICROS) as i32).to_be_bytes());
         }
-        (Encoding::Timestamp, Value::Text(text)) => out.extend((micros(text)? - EPOCH_MICROS).to_be_bytes()),
+        (Encoding::Timestamp, Value::Text(text)) => {
+            out.extend((micros(text)? - EPOCH_MICROS).to_be_bytes())
+        }
         (Encoding::Interval, Value::Text(text)) => {
             out.extend((Clock::parse(text)?.total_nanos() / 1000).to_be_bytes());
             // No days and no months.
@@ -131,8 +147,14 @@ fn write_numeric(text: &str, out: &mut Vec<u8>) -> Option<()> {
     let scale = text.split_once('.').map_or(0, |(_, decimals)| decimals.len());
     let (wholes, fractions) = (whole.as_bytes().rchunks(4).rev(), fraction.as_bytes().chunks(4));
     let (count, weight) = (wholes.len() + fractions.len(), (wholes.len() as u16).wrapping_sub(1));
-    let header = [count.try_into().ok()?, weight, if negative { NEGATIVE } else { 0 }, scale.try_into().ok()?];
-    let number = |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + u16::from(digit - b'0'));
+    let header = [
+        count.try_into().ok()?,
+        weight,
+        if negative { NEGATIVE } else { 0 },
+        scale.try_into().ok()?,
+    ];
+    let number =
+        |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + u16::from(digit - b'0'));
     let padded = |digits: &[u8]| number(digits) * 10_u16.pow(4 - digits.len() as u32);
     for word in header.into_iter().chain(wholes.map(number)).chain(fractions.map(padded)) {
         out.extend(word.to_be_bytes());

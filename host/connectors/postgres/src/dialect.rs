@@ -64,13 +64,19 @@ impl Dialect for Postgres {
         sql.push('\'');
     }
 
-    fn write_value(column: &Binding, value: Value<'_>, script: &mut Script) -> Result<(), &'static str> {
+    fn write_value(
+        column: &Binding,
+        value: Value<'_>,
+        script: &mut Script,
+    ) -> Result<(), &'static str> {
         match value {
             Value::Null => script.push("NULL"),
             Value::Bytes(bytes) => script.push_hex(r"E'\\x", bytes, "'"),
             Value::Text(text) => match column.stored {
                 Some(Type::Bytes) => script.push_hex(r"E'\\x", text.as_bytes(), "'"),
-                _ if text.contains('\0') => return Err("PostgreSQL's text cannot hold a NUL character"),
+                _ if text.contains('\0') => {
+                    return Err("PostgreSQL's text cannot hold a NUL character");
+                }
                 Some(Type::Date | Type::DateTime { .. } | Type::Timestamp { .. })
                     if column.ty != Type::Text && micros(text).is_none() =>
                 {
@@ -135,8 +141,15 @@ impl Dialect for Postgres {
         (format!("{}{cast} = ", column.quoted), "")
     }
 
-    fn delete_one(table: &Table, script: &mut Script, condition: impl Fn(&mut Script) -> Result<()>) -> Result<()> {
-        script.push(&format!("DELETE FROM {0} WHERE ctid = (SELECT ctid FROM {0} WHERE ", table.quoted));
+    fn delete_one(
+        table: &Table,
+        script: &mut Script,
+        condition: impl Fn(&mut Script) -> Result<()>,
+    ) -> Result<()> {
+        script.push(&format!(
+            "DELETE FROM {0} WHERE ctid = (SELECT ctid FROM {0} WHERE ",
+            table.quoted
+        ));
         condition(script)?;
         // A ctid is unique only within one partition.
         script.push(" LIMIT 1) AND ");

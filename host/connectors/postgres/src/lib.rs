@@ -45,7 +45,8 @@ pub struct Postgres(PgConnection);
 #[async_trait]
 impl Connection for Postgres {
     async fn run(&mut self, script: Script) -> Result<Vec<TextRow>> {
-        let rows = self.0.fetch_all(sqlx::raw_sql(AssertSqlSafe(script.sql))).await.map_err(classify)?;
+        let rows =
+            self.0.fetch_all(sqlx::raw_sql(AssertSqlSafe(script.sql))).await.map_err(classify)?;
         let text = |row: &PgRow| {
             (0..row.len()).map(|index| row.try_get_unchecked(index).unwrap_or_default()).collect()
         };
@@ -71,8 +72,12 @@ impl Connection for Postgres {
 fn classify(error: sqlx::Error) -> Error {
     let error = match &error {
         sqlx::Error::Database(error) => error.downcast_ref::<PgDatabaseError>(),
-        sqlx::Error::Configuration(cause) => return Error::invalid(cause).help("check the URL's parameters"),
-        sqlx::Error::Io(cause) if cause.kind() != std::io::ErrorKind::InvalidData => return Error::transient(cause),
+        sqlx::Error::Configuration(cause) => {
+            return Error::invalid(cause).help("check the URL's parameters");
+        }
+        sqlx::Error::Io(cause) if cause.kind() != std::io::ErrorKind::InvalidData => {
+            return Error::transient(cause);
+        }
         sqlx::Error::Tls(_) | sqlx::Error::Io(_) => {
             return Error::misconfigured(error).help("check the URL's `sslmode` and `sslrootcert`");
         }

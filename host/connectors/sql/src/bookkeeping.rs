@@ -9,8 +9,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use tracing::warn;
 use weir_model::{
-    BatchBuilder, CHECKPOINT_FORMAT, Claim, Claimed, Column, Error, ErrorKind, Fence, Result, Route,
-    Rows, Schema, TableName, Type, Value,
+    BatchBuilder, CHECKPOINT_FORMAT, Claim, Claimed, Column, Error, ErrorKind, Fence, Result,
+    Route, Rows, Schema, TableName, Type, Value,
 };
 
 use crate::{Connection, Dialect, TextRow, catalog::Catalog};
@@ -25,10 +25,19 @@ pub(crate) fn schemas() -> [Arc<Schema>; 2] {
     };
     let (text, number) = (Type::Text, Type::Int64);
     [
-        schema("_weir_pipelines", [("pipeline", text), ("format", number), ("epoch", number), ("owner", text)], 1),
+        schema(
+            "_weir_pipelines",
+            [("pipeline", text), ("format", number), ("epoch", number), ("owner", text)],
+            1,
+        ),
         schema(
             "_weir_checkpoints",
-            [("pipeline", text), ("source_table", text), ("target_table", text), ("checkpoint", text)],
+            [
+                ("pipeline", text),
+                ("source_table", text),
+                ("target_table", text),
+                ("checkpoint", text),
+            ],
             3,
         ),
     ]
@@ -44,13 +53,17 @@ pub(crate) async fn claim<C: Connection>(connection: &mut C, claim: &Claim) -> R
     let catalog = Catalog::read(connection).await?;
     let mine = format!("FROM _weir_checkpoints WHERE pipeline = {}", C::text(&claim.pipeline));
     let mut checkpoints = BTreeMap::new();
-    for row in connection.query(format!("SELECT source_table, target_table, checkpoint {mine}")).await? {
+    for row in
+        connection.query(format!("SELECT source_table, target_table, checkpoint {mine}")).await?
+    {
         let Ok([source, target, checkpoint]) = <[String; 3]>::try_from(row) else { continue };
         if source == NO_TABLE || catalog.find(&target).is_some() {
             checkpoints.insert(Route { source, target }, checkpoint);
             continue;
         }
-        warn!("{target} is gone from the target, and starts afresh: from a new snapshot if there can be one, or else empty");
+        warn!(
+            "{target} is gone from the target, and starts afresh: from a new snapshot if there can be one, or else empty"
+        );
         connection.query(format!("DELETE {mine} AND target_table = {}", C::text(&target))).await?;
     }
     connection.query("COMMIT".into()).await?;
@@ -60,11 +73,13 @@ pub(crate) async fn claim<C: Connection>(connection: &mut C, claim: &Claim) -> R
 /// Leaves a transaction open, holding the pipeline's row.
 async fn raise_epoch<C: Connection>(connection: &mut C, claim: &Claim) -> Result<i64> {
     let (pipeline, owner) = (C::text(&claim.pipeline), C::text(&claim.owner));
-    let select = format!("SELECT format, epoch, owner FROM _weir_pipelines WHERE pipeline = {pipeline}");
+    let select =
+        format!("SELECT format, epoch, owner FROM _weir_pipelines WHERE pipeline = {pipeline}");
     let found = connection.query(format!("{}; {select}{}", C::BEGIN, C::FOR_UPDATE)).await?;
     let Some([format, epoch, holder]) = found.first().map(Vec::as_slice) else {
         let columns = "_weir_pipelines (pipeline, format, epoch, owner)";
-        let insert = format!("INSERT INTO {columns} VALUES ({pipeline}, {CHECKPOINT_FORMAT}, 1, {owner})");
+        let insert =
+            format!("INSERT INTO {columns} VALUES ({pipeline}, {CHECKPOINT_FORMAT}, 1, {owner})");
         return match connection.query(insert).await {
             Err(error) if error.kind == ErrorKind::Rejected => Err(Error::transient(error.message)),
             inserted => inserted.map(|_| 1),
@@ -80,13 +95,19 @@ async fn raise_epoch<C: Connection>(connection: &mut C, claim: &Claim) -> Result
     if claim.renewal && *holder != claim.owner {
         return Err(taken_over(&claim.pipeline));
     }
-    let update = format!("UPDATE _weir_pipelines SET epoch = {epoch}, owner = {owner} WHERE pipeline = {pipeline}");
+    let update = format!(
+        "UPDATE _weir_pipelines SET epoch = {epoch}, owner = {owner} WHERE pipeline = {pipeline}"
+    );
     connection.query(update).await.map(|_| epoch)
 }
 
 /// A query whose result [`check_epoch`] judges.
 pub(crate) fn hold_epoch<D: Dialect>(fence: &Fence) -> String {
-    format!("SELECT epoch FROM _weir_pipelines WHERE pipeline = {}{}", D::text(&fence.pipeline), D::FOR_SHARE)
+    format!(
+        "SELECT epoch FROM _weir_pipelines WHERE pipeline = {}{}",
+        D::text(&fence.pipeline),
+        D::FOR_SHARE
+    )
 }
 
 pub(crate) fn check_epoch(result: &[TextRow], fence: &Fence) -> Result<()> {
@@ -99,7 +120,9 @@ pub(crate) fn check_epoch(result: &[TextRow], fence: &Fence) -> Result<()> {
 /// A query for the other pipelines that write to a table.
 pub(crate) fn other_writers<D: Dialect>(fence: &Fence, table: &str) -> String {
     let (pipeline, table) = (D::text(&fence.pipeline), D::text(table));
-    format!("SELECT pipeline FROM _weir_checkpoints WHERE pipeline <> {pipeline} AND LOWER(target_table) = LOWER({table})")
+    format!(
+        "SELECT pipeline FROM _weir_checkpoints WHERE pipeline <> {pipeline} AND LOWER(target_table) = LOWER({table})"
+    )
 }
 
 pub(crate) fn checkpoint_rows(
@@ -109,7 +132,9 @@ pub(crate) fn checkpoint_rows(
 ) -> Result<Rows> {
     let mut batch = BatchBuilder::new(schema.clone());
     for (Route { source, target }, checkpoint) in checkpoints {
-        for (column, text) in batch.columns.iter_mut().zip([&fence.pipeline, source, target, checkpoint]) {
+        for (column, text) in
+            batch.columns.iter_mut().zip([&fence.pipeline, source, target, checkpoint])
+        {
             column.push(Value::Text(text));
         }
     }
@@ -117,6 +142,8 @@ pub(crate) fn checkpoint_rows(
 }
 
 fn taken_over(pipeline: &str) -> Error {
-    Error::fatal(format!("another run of pipeline `{pipeline}` has taken over the target, so this one is fenced off"))
-        .help("if they are different pipelines, give each its own `name`")
+    Error::fatal(format!(
+        "another run of pipeline `{pipeline}` has taken over the target, so this one is fenced off"
+    ))
+    .help("if they are different pipelines, give each its own `name`")
 }

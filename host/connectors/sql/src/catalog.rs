@@ -40,16 +40,23 @@ impl Catalog {
     }
 
     /// Finds what would keep [`Self::prepare`] from working.
-    pub(crate) async fn check<C: Connection>(&self, connection: &mut C, schema: &Arc<Schema>) -> Result<()> {
+    pub(crate) async fn check<C: Connection>(
+        &self,
+        connection: &mut C,
+        schema: &Arc<Schema>,
+    ) -> Result<()> {
         let wanted = &*schema.name.table;
         let mut names = schema.columns.iter().map(|column| &*column.name).chain([wanted]);
-        if let Some(name) = names.find(|it| it.is_empty() || it.len() > C::MAX_NAME || it.contains('\0')) {
+        if let Some(name) =
+            names.find(|it| it.is_empty() || it.len() > C::MAX_NAME || it.contains('\0'))
+        {
             return Err(Error::misconfigured(format!("the target cannot hold the name {name:?}"))
                 .help("give it a shorter or plainer one with `to` or `rename`"));
         }
         let existing = self.find(wanted);
         let question = existing.map_or(Question::CannotCreate(wanted), Question::CannotWrite);
-        if let Some([problem, remedy]) = ask(connection, question).await?.first().map(Vec::as_slice) {
+        if let Some([problem, remedy]) = ask(connection, question).await?.first().map(Vec::as_slice)
+        {
             return Err(Error::misconfigured(problem).help(remedy));
         }
         match existing {
@@ -59,7 +66,11 @@ impl Catalog {
     }
 
     /// Creates the table or the columns that it lacks.
-    pub(crate) async fn prepare<C: Connection>(&mut self, connection: &mut C, schema: &Arc<Schema>) -> Result<Table> {
+    pub(crate) async fn prepare<C: Connection>(
+        &mut self,
+        connection: &mut C,
+        schema: &Arc<Schema>,
+    ) -> Result<Table> {
         match self.try_prepare(connection, schema).await {
             // Another pipeline may have been making the same change.
             Err(error) if error.kind != ErrorKind::Transient => {
@@ -70,7 +81,11 @@ impl Catalog {
         }
     }
 
-    async fn try_prepare<C: Connection>(&mut self, connection: &mut C, schema: &Arc<Schema>) -> Result<Table> {
+    async fn try_prepare<C: Connection>(
+        &mut self,
+        connection: &mut C,
+        schema: &Arc<Schema>,
+    ) -> Result<Table> {
         let define = |connection: &C, index: usize| {
             let column = &schema.columns[index];
             let in_key = schema.key.contains(&index);
@@ -80,9 +95,15 @@ impl Catalog {
         let name = self.find(&schema.name.table).unwrap_or(&schema.name.table).to_owned();
         let failed = |error: Error| error.within(format_args!("cannot create or widen {name}"));
         if self.find(&name).is_none() {
-            let mut parts: Vec<_> = (0..schema.columns.len()).map(|it| define(connection, it)).collect();
+            let mut parts: Vec<_> =
+                (0..schema.columns.len()).map(|it| define(connection, it)).collect();
             parts.extend((!schema.key.is_empty()).then(|| primary_key::<C>(schema)));
-            let sql = format!("CREATE TABLE {} ({}){}", C::quote(&name), parts.join(", "), C::TABLE_OPTIONS);
+            let sql = format!(
+                "CREATE TABLE {} ({}){}",
+                C::quote(&name),
+                parts.join(", "),
+                C::TABLE_OPTIONS
+            );
             connection.query(sql).await.map_err(failed)?;
             self.names.push(name.clone());
         }
@@ -91,16 +112,24 @@ impl Catalog {
             Fit::Lacks(columns) => columns,
         };
         for index in missing {
-            let sql = format!("ALTER TABLE {} ADD COLUMN {}", C::quote(&name), define(connection, index));
+            let sql =
+                format!("ALTER TABLE {} ADD COLUMN {}", C::quote(&name), define(connection, index));
             connection.query(sql).await.map_err(failed)?;
         }
         match self.bind(connection, schema, &name).await? {
             Fit::Whole(table) => Ok(table),
-            Fit::Lacks(_) => Err(Error::transient(format!("{name} is being altered by someone else"))),
+            Fit::Lacks(_) => {
+                Err(Error::transient(format!("{name} is being altered by someone else")))
+            }
         }
     }
 
-    async fn bind<C: Connection>(&self, connection: &mut C, schema: &Arc<Schema>, name: &str) -> Result<Fit> {
+    async fn bind<C: Connection>(
+        &self,
+        connection: &mut C,
+        schema: &Arc<Schema>,
+        name: &str,
+    ) -> Result<Fit> {
         let existing = ask(connection, Question::Columns(name)).await?;
         let (mut columns, mut missing, mut key) = (Vec::new(), Vec::new(), BTreeSet::new());
         for (index, column) in schema.columns.iter().enumerate() {
@@ -130,8 +159,12 @@ impl Catalog {
         }
         if !key.is_empty() && !unique.values().any(|columns| *columns == key) {
             let (table, key) = (C::quote(name), primary_key::<C>(schema));
-            return Err(Error::misconfigured(format!("{name} has no {key} or unique index on those columns"))
-                .help(format!("run `ALTER TABLE {table} ADD {key}`, or name the table's own `key` in the manifest")));
+            return Err(Error::misconfigured(format!(
+                "{name} has no {key} or unique index on those columns"
+            ))
+            .help(format!(
+                "run `ALTER TABLE {table} ADD {key}`, or name the table's own `key` in the manifest"
+            )));
         }
         if !missing.is_empty() {
             return Ok(Fit::Lacks(missing));
@@ -139,9 +172,18 @@ impl Catalog {
         let other_unique = unique.values().any(|columns| *columns != key);
         let tied = self.ties.contains_key(&name.to_lowercase());
         let watched = !ask(connection, Question::Triggers(name)).await?.is_empty();
-        let foldable = !(key.is_empty() || other_unique || tied || watched || existing.len() > columns.len());
+        let foldable =
+            !(key.is_empty() || other_unique || tied || watched || existing.len() > columns.len());
         let (schema, quoted) = (schema.clone(), C::quote(name));
-        Ok(Fit::Whole(Table { schema, name: name.to_owned(), quoted, columns, other_unique, tied, foldable }))
+        Ok(Fit::Whole(Table {
+            schema,
+            name: name.to_owned(),
+            quoted,
+            columns,
+            other_unique,
+            tied,
+            foldable,
+        }))
     }
 }
 
@@ -156,6 +198,7 @@ async fn ask<C: Connection>(connection: &mut C, question: Question<'_>) -> Resul
 }
 
 fn primary_key<C: Connection>(schema: &Schema) -> String {
-    let columns: Vec<_> = schema.key.iter().map(|&index| C::quote(&schema.columns[index].name)).collect();
+    let columns: Vec<_> =
+        schema.key.iter().map(|&index| C::quote(&schema.columns[index].name)).collect();
     format!("PRIMARY KEY ({})", columns.join(", "))
 }

@@ -87,7 +87,11 @@ pub trait Dialect {
     }
 
     /// Writes a value that is not NULL, or says why the column cannot hold it.
-    fn write_value(column: &Binding, value: Value<'_>, script: &mut Script) -> Result<(), &'static str>;
+    fn write_value(
+        column: &Binding,
+        value: Value<'_>,
+        script: &mut Script,
+    ) -> Result<(), &'static str>;
 
     /// The type of a new column.
     fn declare(&self, column: &Column, in_key: bool) -> String;
@@ -109,7 +113,11 @@ pub trait Dialect {
     }
 
     /// Deletes one of the rows that meet the condition which `condition` writes.
-    fn delete_one(table: &Table, script: &mut Script, condition: impl Fn(&mut Script) -> Result<()>) -> Result<()>;
+    fn delete_one(
+        table: &Table,
+        script: &mut Script,
+        condition: impl Fn(&mut Script) -> Result<()>,
+    ) -> Result<()>;
 }
 
 /// False for the conversions in which databases round or reinterpret without an error.
@@ -120,13 +128,15 @@ pub fn holds(source: Type, stored: Type) -> bool {
         (Decimal { scale, .. }, Decimal { scale: kept, .. }) => scale <= kept,
         (Decimal { scale, .. }, Int16 | Int32 | Int64 | UInt64) => scale == 0,
         (Decimal { precision, .. }, Float64) => precision <= 15,
-        (Decimal { .. } | Int32 | Int64 | UInt64 | Float64, Float32) | (Int64 | UInt64, Float64) => false,
+        (Decimal { .. } | Int32 | Int64 | UInt64 | Float64, Float32)
+        | (Int64 | UInt64, Float64) => false,
         (Float32 | Float64, Int16 | Int32 | Int64 | UInt64 | Decimal { .. }) => false,
         (DateTime { .. } | Timestamp { .. }, Date | Time { .. }) => false,
         (Time { digits }, Time { digits: kept })
-        | (DateTime { digits } | Timestamp { digits }, DateTime { digits: kept } | Timestamp { digits: kept }) => {
-            digits <= kept
-        }
+        | (
+            DateTime { digits } | Timestamp { digits },
+            DateTime { digits: kept } | Timestamp { digits: kept },
+        ) => digits <= kept,
         _ => true,
     }
 }
@@ -134,6 +144,7 @@ pub fn holds(source: Type, stored: Type) -> bool {
 /// [`Dialect::upsert`] as PostgreSQL and SQLite spell it.
 pub fn upsert_excluded(table: &Table) -> String {
     let key: Vec<_> = table.key().map(|column| column.quoted.as_str()).collect();
-    let set: Vec<_> = table.columns.iter().map(|it| format!("{0} = excluded.{0}", it.quoted)).collect();
+    let set: Vec<_> =
+        table.columns.iter().map(|it| format!("{0} = excluded.{0}", it.quoted)).collect();
     format!(" ON CONFLICT ({}) DO UPDATE SET {}", key.join(", "), set.join(", "))
 }

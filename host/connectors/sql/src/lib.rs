@@ -31,7 +31,9 @@ impl<T: Target> SqlLoader<T> {
         let connected = tokio::time::timeout(CONNECT_TIMEOUT, self.0.connect(to_write)).await;
         let connected = connected.unwrap_or_else(|_| Err(Error::transient("no answer in 10 s")));
         connected.map_err(|error| {
-            error.within(format_args!("cannot open {}", self.0)).help("check the loader's address, and that it is up")
+            error
+                .within(format_args!("cannot open {}", self.0))
+                .help("check the loader's address, and that it is up")
         })
     }
 }
@@ -49,7 +51,10 @@ impl<T: Target> Loader for SqlLoader<T> {
             catalog.check(&mut connection, schema).await?;
         }
         connection.close().await;
-        Ok(tables.iter().map(|schema| Placement { group: catalog.group(&schema.name.table) }).collect())
+        Ok(tables
+            .iter()
+            .map(|schema| Placement { group: catalog.group(&schema.name.table) })
+            .collect())
     }
 
     async fn claim(&self, claim: &Claim) -> Result<Claimed> {

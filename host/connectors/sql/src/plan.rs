@@ -15,9 +15,15 @@ use crate::{Row, Table};
 pub(crate) enum Step<'a> {
     Delete(Vec<Row<'a>>),
     /// No key comes twice. If `new`, none is expected to be in the target.
-    Write { rows: Vec<Row<'a>>, new: bool },
+    Write {
+        rows: Vec<Row<'a>>,
+        new: bool,
+    },
     /// An update of the key, which the row's other columns and foreign keys follow.
-    Move { old: Row<'a>, new: Row<'a> },
+    Move {
+        old: Row<'a>,
+        new: Row<'a>,
+    },
 }
 
 pub(crate) fn plan<'a>(table: &Table, batches: &[&'a Batch]) -> Result<Vec<Step<'a>>> {
@@ -35,7 +41,10 @@ pub(crate) fn plan<'a>(table: &Table, batches: &[&'a Batch]) -> Result<Vec<Step<
             Ok((row, start..keys.len()))
         };
         for change in &batch.changes {
-            changes.push([change.old.map(&mut image).transpose()?, change.new.map(&mut image).transpose()?]);
+            changes.push([
+                change.old.map(&mut image).transpose()?,
+                change.new.map(&mut image).transpose()?,
+            ]);
         }
     }
     let keyed = |(row, key): (Row<'a>, std::ops::Range<usize>)| Image { row, key: &keys[key] };
@@ -71,7 +80,8 @@ fn fold<'a, 'k>(changes: impl ExactSizeIterator<Item = Images<'a, 'k>>) -> Vec<S
             }
         }
     }
-    let rows = |wanted: fn(&&Last<'a>) -> bool| lasts.iter().filter(wanted).map(|last| last.row).collect();
+    let rows =
+        |wanted: fn(&&Last<'a>) -> bool| lasts.iter().filter(wanted).map(|last| last.row).collect();
     vec![
         // An inserted key is deleted too, since the insert may have replaced a row.
         Step::Delete(rows(|last| !last.alive)),
@@ -120,15 +130,24 @@ mod tests {
     const CLASSES: i64 = 5;
     type Model = BTreeMap<i64, [i64; 2]>;
 
-    fn random_changes(random: &mut fastrand::Rng, model: &mut Model, schema: &Arc<Schema>) -> Batch {
+    fn random_changes(
+        random: &mut fastrand::Rng,
+        model: &mut Model,
+        schema: &Arc<Schema>,
+    ) -> Batch {
         let mut batch = BatchBuilder::new(schema.clone());
         for _ in 0..random.usize(..20) {
             let old = model.remove(&random.i64(0..CLASSES));
-            let key = old.filter(|_| random.bool()).map_or(random.i64(0..2 * CLASSES), |old| old[0]);
+            let key =
+                old.filter(|_| random.bool()).map_or(random.i64(0..2 * CLASSES), |old| old[0]);
             let new = (!model.contains_key(&(key % CLASSES))).then(|| [key, random.i64(..)]);
             model.extend(new.map(|new| (key % CLASSES, new)));
             let [old, new] = [old, new].map(|image| {
-                batch.columns.iter_mut().zip(image?).for_each(|(column, it)| column.push(Value::Int(it)));
+                batch
+                    .columns
+                    .iter_mut()
+                    .zip(image?)
+                    .for_each(|(column, it)| column.push(Value::Int(it)));
                 Some(batch.end_image())
             });
             batch.changes.extend(old.or(new).map(|_| Change { old, new, stamp: Stamp::default() }));
@@ -137,7 +156,9 @@ mod tests {
     }
 
     fn apply(steps: Vec<Step<'_>>, target: &mut Model) {
-        let cells = |row: &Row<'_>| [0, 1].map(|column| row.get(column).to_string().parse::<i64>().unwrap());
+        let cells = |row: &Row<'_>| {
+            [0, 1].map(|column| row.get(column).to_string().parse::<i64>().unwrap())
+        };
         for step in steps {
             let (deleted, written) = match step {
                 Step::Delete(rows) => (rows, vec![]),
@@ -159,7 +180,8 @@ mod tests {
             let (mut random, mut source) = (fastrand::Rng::with_seed(seed), Model::new());
             let (name, quoted, columns) = Default::default();
             let (schema, foldable) = (schema.clone(), random.bool());
-            let table = Table { schema, name, quoted, columns, other_unique: false, tied: false, foldable };
+            let table =
+                Table { schema, name, quoted, columns, other_unique: false, tied: false, foldable };
             random_changes(&mut random, &mut source, &table.schema);
             let mut target = source.clone();
             let batches = [(); 2].map(|()| random_changes(&mut random, &mut source, &table.schema));

@@ -63,7 +63,11 @@ impl Script {
     }
 
     /// Adds one statement that deletes the first of `rows`, and leaves the rest there.
-    pub(crate) fn delete<D: Dialect>(&mut self, table: &Table, rows: &mut &[Row<'_>]) -> Result<()> {
+    pub(crate) fn delete<D: Dialect>(
+        &mut self,
+        table: &Table,
+        rows: &mut &[Row<'_>],
+    ) -> Result<()> {
         // One statement deletes in index order, which a table that refers to itself may not allow.
         let most = if table.tied { 1 } else { MAX_DELETED_KEYS };
         match table.schema.key[..] {
@@ -71,7 +75,13 @@ impl Script {
                 D::delete_one(table, script, |script| script.same_values::<D>(table, row))
             })?,
             [key] => {
-                self.sql.extend(["DELETE FROM ", &table.quoted, " WHERE ", &table.columns[key].quoted, " IN ("]);
+                self.sql.extend([
+                    "DELETE FROM ",
+                    &table.quoted,
+                    " WHERE ",
+                    &table.columns[key].quoted,
+                    " IN (",
+                ]);
                 self.each_row(rows, most, ",", |script, row| script.value::<D>(table, row, key))?;
                 self.push(")");
             }
@@ -85,7 +95,12 @@ impl Script {
     }
 
     /// Gives the row with `old`'s key the values of `new`, replacing any other row with that key.
-    pub(crate) fn move_row<D: Dialect>(&mut self, table: &Table, old: Row<'_>, new: Row<'_>) -> Result<()> {
+    pub(crate) fn move_row<D: Dialect>(
+        &mut self,
+        table: &Table,
+        old: Row<'_>,
+        new: Row<'_>,
+    ) -> Result<()> {
         self.sql.extend(["DELETE FROM ", &table.quoted, " WHERE "]);
         self.same_key::<D>(table, new)?;
         self.push(" AND NOT ");
@@ -106,7 +121,9 @@ impl Script {
         write: impl Fn(&mut Self, Row<'a>) -> Result<()>,
     ) -> Result<()> {
         let mut count = 0;
-        while let Some(&row) = rows.get(count).filter(|_| count == 0 || count < most && !self.is_full()) {
+        while let Some(&row) =
+            rows.get(count).filter(|_| count == 0 || count < most && !self.is_full())
+        {
             self.push(if count == 0 { "" } else { separator });
             write(self, row)?;
             count += 1;
@@ -130,7 +147,11 @@ impl Script {
         separator: &str,
     ) -> Result<()> {
         for (nth, column) in columns.enumerate() {
-            self.sql.extend([if nth == 0 { "" } else { separator }, &table.columns[column].quoted, " = "]);
+            self.sql.extend([
+                if nth == 0 { "" } else { separator },
+                &table.columns[column].quoted,
+                " = ",
+            ]);
             self.value::<D>(table, row, column)?;
         }
         Ok(())

@@ -38,7 +38,17 @@ impl<C: Connection> SqlWriter<C> {
         let [_, checkpoints] = bookkeeping::schemas();
         let checkpoints = Arc::new(catalog.prepare(&mut connection, &checkpoints).await?);
         let (tables, by_name, in_transaction, script, scripted) = Default::default();
-        Ok(Self { connection, fence, catalog, checkpoints, tables, by_name, in_transaction, script, scripted })
+        Ok(Self {
+            connection,
+            fence,
+            catalog,
+            checkpoints,
+            tables,
+            by_name,
+            in_transaction,
+            script,
+            scripted,
+        })
     }
 
     fn table(&self, write: &Write) -> Result<Arc<Table>> {
@@ -46,7 +56,9 @@ impl<C: Connection> SqlWriter<C> {
             Write::Changes(batch) => self.tables.get(&batch.schema),
             Write::Clear { table, .. } => self.by_name.get(table.as_str()),
         };
-        table.cloned().ok_or_else(|| Error::fatal("internal error: a table was written before it was prepared"))
+        table.cloned().ok_or_else(|| {
+            Error::fatal("internal error: a table was written before it was prepared")
+        })
     }
 
     fn begin(&mut self) {
@@ -61,7 +73,9 @@ impl<C: Connection> SqlWriter<C> {
             self.flush().await?;
         }
         self.begin();
-        if !Arc::ptr_eq(&table.schema, &self.checkpoints.schema) && !self.scripted.contains(&table.name) {
+        if !Arc::ptr_eq(&table.schema, &self.checkpoints.schema)
+            && !self.scripted.contains(&table.name)
+        {
             self.scripted.insert(table.name.clone());
         }
         Ok(&mut self.script)
@@ -69,7 +83,10 @@ impl<C: Connection> SqlWriter<C> {
 
     async fn flush(&mut self) -> Result<Vec<TextRow>> {
         let tables = Vec::from_iter(std::mem::take(&mut self.scripted));
-        self.connection.run(std::mem::take(&mut self.script)).await.map_err(|error| loading(&tables, error))
+        self.connection
+            .run(std::mem::take(&mut self.script))
+            .await
+            .map_err(|error| loading(&tables, error))
     }
 
     async fn apply(&mut self, table: &Table, batches: &[&Batch]) -> Result<()> {
@@ -88,7 +105,9 @@ impl<C: Connection> SqlWriter<C> {
                         self.script_for(table).await?.write::<C>(table, &mut rows)?;
                     }
                 }
-                Step::Move { old, new } => self.script_for(table).await?.move_row::<C>(table, old, new)?,
+                Step::Move { old, new } => {
+                    self.script_for(table).await?.move_row::<C>(table, old, new)?
+                }
             }
         }
         Ok(())
@@ -101,7 +120,8 @@ impl<C: Connection> SqlWriter<C> {
         self.script_for(table).await?.statement("SAVEPOINT bulk");
         self.flush().await?;
         let appended = self.connection.append(table, rows).await;
-        let appended = appended.map_err(|error| loading(std::slice::from_ref(&table.name), error))?;
+        let appended =
+            appended.map_err(|error| loading(std::slice::from_ref(&table.name), error))?;
         if !appended {
             self.script.statement("ROLLBACK TO SAVEPOINT bulk");
         }
@@ -121,7 +141,12 @@ impl<C: Connection> SqlWriter<C> {
         let mut sql = format!("DELETE FROM {}", table.quoted);
         for (nth, (column, value)) in scope.iter().enumerate() {
             let (before, after) = C::equals(&table.columns[table.schema.column(column)?]);
-            sql.extend([if nth == 0 { " WHERE " } else { " AND " }, &before, &C::text(value), after]);
+            sql.extend([
+                if nth == 0 { " WHERE " } else { " AND " },
+                &before,
+                &C::text(value),
+                after,
+            ]);
         }
         self.script_for(table).await?.statement(&sql);
         Ok(())
@@ -140,9 +165,12 @@ impl<C: Connection> Writer for SqlWriter<C> {
     }
 
     async fn write(&mut self, writes: &[Write]) -> Result<()> {
-        let mut writes: Vec<_> = writes.iter().map(|it| Ok((self.table(it)?, it))).collect::<Result<_>>()?;
+        let mut writes: Vec<_> =
+            writes.iter().map(|it| Ok((self.table(it)?, it))).collect::<Result<_>>()?;
         // Each table's writes come together, except that tables with foreign keys stay interleaved.
-        writes.sort_by(|(a, _), (b, _)| (!a.tied).then_some(&a.name).cmp(&(!b.tied).then_some(&b.name)));
+        writes.sort_by(|(a, _), (b, _)| {
+            (!a.tied).then_some(&a.name).cmp(&(!b.tied).then_some(&b.name))
+        });
         for run in writes.chunk_by(|(a, _), (b, _)| Arc::ptr_eq(a, b)) {
             let (table, mut batches) = (&run[0].0, Vec::new());
             for (_, write) in run {
@@ -164,7 +192,8 @@ impl<C: Connection> Writer for SqlWriter<C> {
         self.script.statement(&bookkeeping::hold_epoch::<C>(&self.fence));
         let table = self.checkpoints.clone();
         let batch = bookkeeping::checkpoint_rows(&table.schema, &self.fence, checkpoints)?;
-        let rows: Vec<_> = (0..batch.len() as u32).map(|index| Row { rows: &batch, index }).collect();
+        let rows: Vec<_> =
+            (0..batch.len() as u32).map(|index| Row { rows: &batch, index }).collect();
         let mut rows = &rows[..];
         while !rows.is_empty() {
             self.script.write::<C>(&table, &mut rows)?;

@@ -47,7 +47,11 @@ impl Dialect for Sqlite {
         sql.push('\'');
     }
 
-    fn write_value(column: &Binding, value: Value<'_>, script: &mut Script) -> Result<(), &'static str> {
+    fn write_value(
+        column: &Binding,
+        value: Value<'_>,
+        script: &mut Script,
+    ) -> Result<(), &'static str> {
         const ALTERED: &str = "the column's numeric affinity would alter it";
         let mut bind = |parameter| {
             script.push("?");
@@ -56,7 +60,9 @@ impl Dialect for Sqlite {
         let numeric = matches!(column.stored, Some(Type::Int64 | Type::Float64));
         match value {
             Value::Null => script.push("NULL"),
-            Value::Int(value) if column.stored == Some(Type::Float64) && value.unsigned_abs() > 1 << 53 => {
+            Value::Int(value)
+                if column.stored == Some(Type::Float64) && value.unsigned_abs() > 1 << 53 =>
+            {
                 return Err(ALTERED);
             }
             Value::Int(value) => script.push_integer(value),
@@ -73,7 +79,9 @@ impl Dialect for Sqlite {
                     _ => Parameter::Float(value),
                 });
             }
-            Value::Text(text) if numeric && !survives_as_number(column.ty, text) => return Err(ALTERED),
+            Value::Text(text) if numeric && !survives_as_number(column.ty, text) => {
+                return Err(ALTERED);
+            }
             // A long chain of `char(0)` would pass the limit on an expression's depth.
             Value::Text(text) if text.contains('\0') => bind(Parameter::Text(text.to_owned())),
             Value::Text(text) => Self::write_text(text, &mut script.sql),
@@ -118,8 +126,15 @@ impl Dialect for Sqlite {
         (format!("{} COLLATE BINARY = ", column.quoted), "")
     }
 
-    fn delete_one(table: &Table, script: &mut Script, condition: impl Fn(&mut Script) -> Result<()>) -> Result<()> {
-        script.push(&format!("DELETE FROM {0} WHERE _rowid_ = (SELECT _rowid_ FROM {0} WHERE ", table.quoted));
+    fn delete_one(
+        table: &Table,
+        script: &mut Script,
+        condition: impl Fn(&mut Script) -> Result<()>,
+    ) -> Result<()> {
+        script.push(&format!(
+            "DELETE FROM {0} WHERE _rowid_ = (SELECT _rowid_ FROM {0} WHERE ",
+            table.quoted
+        ));
         condition(script)?;
         script.push(" LIMIT 1)");
         Ok(())

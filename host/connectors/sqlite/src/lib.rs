@@ -32,10 +32,12 @@ impl Target for File {
     const MAX_WRITERS: usize = 1;
 
     async fn connect(&self, to_write: bool) -> Result<Sqlite> {
-        let unusable = |error| Error::misconfigured(error).help("check `path`, and its folder's permissions");
+        let unusable =
+            |error| Error::misconfigured(error).help("check `path`, and its folder's permissions");
         // An absolute path cannot be taken for a `file:` URI or for `:memory:`.
         let path = std::path::absolute(&self.0).map_err(unusable)?;
-        let options = SqliteConnectOptions::new().busy_timeout(BUSY_TIMEOUT).disable_statement_logging();
+        let options =
+            SqliteConnectOptions::new().busy_timeout(BUSY_TIMEOUT).disable_statement_logging();
         let options = if to_write {
             path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(unusable)?;
             options.filename(path).create_if_missing(true).journal_mode(SqliteJournalMode::Wal)
@@ -83,6 +85,7 @@ fn classify(error: sqlx::Error) -> Error {
     match error.code().and_then(|code| code.parse::<u32>().ok()).unwrap_or(0) & 0xff {
         BUSY | LOCKED | IO | FULL => Error::transient(error.message()),
         TOO_BIG | CONSTRAINT | MISMATCH => Error::rejected(error.message()),
-        _ => Error::misconfigured(error.message()).help("check that `path` names an SQLite file that weir may write"),
+        _ => Error::misconfigured(error.message())
+            .help("check that `path` names an SQLite file that weir may write"),
     }
 }

@@ -130,14 +130,17 @@ impl Lanes {
     }
 
     pub(crate) fn have_passed(&self, marks: &Marks) -> bool {
-        let passed = |(queue, mark): (&Queue, &u64)| queue.committed.load(Ordering::Acquire) >= *mark;
+        let passed =
+            |(queue, mark): (&Queue, &u64)| queue.committed.load(Ordering::Acquire) >= *mark;
         self.queues.iter().zip(&marks.0).all(passed)
     }
 
     /// Waits for a lane to fail.
     pub(crate) async fn failure(&mut self) -> Error {
         loop {
-            let Some(ended) = self.tasks.join_next().await else { return std::future::pending().await };
+            let Some(ended) = self.tasks.join_next().await else {
+                return std::future::pending().await;
+            };
             if let Err(error) = ended.unwrap_or_else(|panic| Err(panic.into())) {
                 self.failed = true;
                 return error;
@@ -190,7 +193,12 @@ impl Lanes {
         let (sender, jobs) = mpsc::unbounded_channel();
         let committed = Arc::<AtomicU64>::default();
         self.queues.push(Queue { jobs: sender, sent: 0, committed: committed.clone() });
-        let lane = Lane { jobs, committed, round_bytes: self.round_bytes, progress: self.progress.clone() };
+        let lane = Lane {
+            jobs,
+            committed,
+            round_bytes: self.round_bytes,
+            progress: self.progress.clone(),
+        };
         let (loader, fence) = (self.loader.clone(), self.fence.clone());
         let work = async move { lane.run(loader.writer(&fence).await?).await };
         self.tasks.spawn(work.in_current_span());

@@ -2,8 +2,8 @@
 
 use weir_manifest::{Part, Placed, TableRule, Template};
 use weir_model::{
-    Array, ArrayBuilder, Batch, Change, Column, Emitted, Error, Layout, Result, Rows, Schema, Scope,
-    TableName, Transaction, TransactionId, Type, Value, text::Civil,
+    Array, ArrayBuilder, Batch, Change, Column, Emitted, Error, Layout, Result, Rows, Schema,
+    Scope, TableName, Transaction, TransactionId, Type, Value, text::Civil,
 };
 
 const COMMIT_TIME_DIGITS: u8 = 6;
@@ -32,7 +32,9 @@ impl Mapping {
         let mut schema = Schema { name: TableName::new("", &input.name.table), ..input.clone() };
         let kept = (0..input.columns.len()).collect();
         let mut mapping = Self { kept, added: Vec::new(), source: source.clone() };
-        let Some(rule) = rule else { return schema.validate().map(|()| (mapping, schema, Scope::new())) };
+        let Some(rule) = rule else {
+            return schema.validate().map(|()| (mapping, schema, Scope::new()));
+        };
 
         if let Some(name) = rule.to.as_ref().and_then(|to| to.constant_for(&input.name)) {
             schema.name = TableName::new("", &name);
@@ -43,9 +45,12 @@ impl Mapping {
         for name in &rule.drop {
             let index = find(input, name)?;
             if rule.key.is_none() && input.key.contains(&index) {
-                return Err(Error::invalid(format!("`{}` is in the key of {}", name.value, input.name))
-                    .help("keep it, or give the target another `key`")
-                    .at(&name.place));
+                return Err(Error::invalid(format!(
+                    "`{}` is in the key of {}",
+                    name.value, input.name
+                ))
+                .help("keep it, or give the target another `key`")
+                .at(&name.place));
             }
             mapping.kept.retain(|&kept| kept != index);
         }
@@ -57,7 +62,8 @@ impl Mapping {
 
         let moved = |index: &usize| mapping.kept.iter().position(|kept| kept == index);
         let by_either_name = |name| {
-            find(&schema, name).or_else(|error| find(input, name).ok().as_ref().and_then(moved).ok_or(error))
+            find(&schema, name)
+                .or_else(|error| find(input, name).ok().as_ref().and_then(moved).ok_or(error))
         };
         schema.key = match &rule.key {
             Some(names) => names.iter().map(by_either_name).collect::<Result<_>>()?,
@@ -78,21 +84,29 @@ impl Mapping {
             return Err(refuse("is in `scope` but not in the key", "list it in `key` too"));
         }
         let template = index.checked_sub(self.kept.len()).map(|added| &self.added[added]);
-        let value = template.and_then(|template| template.constant_for(&self.source)).ok_or_else(|| {
-            let help = "scope by a column from `add`, such as `shard: \"{database}.{table}\"`";
-            refuse("is not the same for all of a source table's rows", help)
-        })?;
+        let value =
+            template.and_then(|template| template.constant_for(&self.source)).ok_or_else(|| {
+                let help = "scope by a column from `add`, such as `shard: \"{database}.{table}\"`";
+                refuse("is not the same for all of a source table's rows", help)
+            })?;
         Ok((schema.columns[index].name.clone(), value))
     }
 
     /// `flow` holds what the filters made of the images in `source`.
     pub(super) fn apply(&self, flow: &Emitted, source: &Batch, origin: Origin<'_>) -> Result<Rows> {
         let kept = self.kept.iter().map(|&index| Ok(flow.rows.columns()[index].clone()));
-        let added = self.added.iter().map(|template| self.render(template, &flow.inputs, source, origin));
+        let added =
+            self.added.iter().map(|template| self.render(template, &flow.inputs, source, origin));
         kept.chain(added).collect::<Result<_>>().map(Rows::new)
     }
 
-    fn render(&self, template: &Template, images: &[u32], source: &Batch, origin: Origin<'_>) -> Result<Array> {
+    fn render(
+        &self,
+        template: &Template,
+        images: &[u32],
+        source: &Batch,
+        origin: Origin<'_>,
+    ) -> Result<Array> {
         let mut column = ArrayBuilder::new(Layout::Text);
         if let Some(text) = template.constant_for(&self.source) {
             images.iter().for_each(|_| column.push(Value::Text(&text)));
@@ -114,13 +128,16 @@ impl Mapping {
 
     fn write(&self, part: &Part, change: &Change, origin: Origin<'_>, now: i64, out: &mut Vec<u8>) {
         let logged = match origin {
-            Origin::Log { transactions, spell } => Some((&transactions[change.stamp.transaction as usize], spell)),
+            Origin::Log { transactions, spell } => {
+                Some((&transactions[change.stamp.transaction as usize], spell))
+            }
             Origin::Snapshot => None,
         };
         match (part, logged) {
             (Part::CommitTime, _) => {
                 let micros = logged.and_then(|(transaction, _)| transaction.committed);
-                let time = micros.and_then(Civil::from_unix_micros).or(Civil::from_unix_micros(now));
+                let time =
+                    micros.and_then(Civil::from_unix_micros).or(Civil::from_unix_micros(now));
                 time.unwrap_or_default().write_utc(COMMIT_TIME_DIGITS, out);
             }
             (Part::Op | Part::Position, None) => out.extend_from_slice(b"snapshot"),
@@ -129,7 +146,9 @@ impl Mapping {
                 (_, None) => b"delete",
                 _ => b"update",
             }),
-            (Part::Position, Some((transaction, spell))) => out.extend(spell(&transaction.id).bytes()),
+            (Part::Position, Some((transaction, spell))) => {
+                out.extend(spell(&transaction.id).bytes())
+            }
             _ => out.extend(part.constant_for(&self.source).unwrap_or_default().bytes()),
         }
     }
@@ -140,7 +159,11 @@ fn added_column(name: &str, template: &Template, source: &TableName) -> Column {
         [Part::CommitTime] => Type::Timestamp { digits: COMMIT_TIME_DIGITS },
         _ => Type::Text,
     };
-    Column { nullable: false, volatile: template.constant_for(source).is_none(), ..Column::new(name, ty) }
+    Column {
+        nullable: false,
+        volatile: template.constant_for(source).is_none(),
+        ..Column::new(name, ty)
+    }
 }
 
 fn find(schema: &Schema, name: &Placed<String>) -> Result<usize> {

@@ -104,7 +104,8 @@ impl Transform {
         let condition = own_rule.and_then(|index| logic.rules[index].condition.as_ref());
         let condition = condition.map(|it| Predicate::new(it, input)).transpose()?;
 
-        let (mut tables, mut stages, mut identities) = (vec![input.clone()], Vec::new(), Vec::new());
+        let (mut tables, mut stages, mut identities) =
+            (vec![input.clone()], Vec::new(), Vec::new());
         for (plan, filter) in &logic.filters {
             let mut stage = Stage { filters: Vec::new(), place: plan.plugin.place.clone() };
             for table in std::mem::take(&mut tables) {
@@ -113,7 +114,8 @@ impl Transform {
                     tables.push(table);
                     continue;
                 }
-                let declared = filter.declare(&table).await.map_err(|error| error.at(&stage.place))?;
+                let declared =
+                    filter.declare(&table).await.map_err(|error| error.at(&stage.place))?;
                 tables.extend_from_slice(declared.outputs());
                 identities.push(filter.identity());
                 stage.filters.push(Some(declared));
@@ -125,16 +127,27 @@ impl Transform {
         for table in &tables {
             let index = logic.rule_for(&table.name);
             let rule = index.map(|index| &logic.rules[index]);
-            if let Some(condition) = rule.and_then(|it| it.condition.as_ref()).filter(|_| index != own_rule) {
-                return Err(Error::invalid(format!("{} comes from a filter, and `where` runs before filters", table.name))
-                    .help(format!("put the condition on {}, or in the filter", input.name))
-                    .at(&condition.place));
+            if let Some(condition) =
+                rule.and_then(|it| it.condition.as_ref()).filter(|_| index != own_rule)
+            {
+                return Err(Error::invalid(format!(
+                    "{} comes from a filter, and `where` runs before filters",
+                    table.name
+                ))
+                .help(format!("put the condition on {}, or in the filter", input.name))
+                .at(&condition.place));
             }
             let (mapping, schema, scope) = Mapping::new(rule, &input.name, table)?;
-            let route = Route { source: input.name.to_string(), target: schema.name.table.to_string() };
+            let route =
+                Route { source: input.name.to_string(), target: schema.name.table.to_string() };
             if outputs.iter().any(|other| other.route.target.eq_ignore_ascii_case(&route.target)) {
-                return Err(Error::invalid(format!("two outputs of {} both go to {}", route.source, route.target))
-                    .help("have the filter emit both kinds of row to one table, or give one another `to`"));
+                return Err(Error::invalid(format!(
+                    "two outputs of {} both go to {}",
+                    route.source, route.target
+                ))
+                .help(
+                    "have the filter emit both kinds of row to one table, or give one another `to`",
+                ));
             }
             rules.extend(index.filter(|index| !rules.contains(index)));
             outputs.push(Output { route, schema: Arc::new(schema), scope, mapping });
@@ -155,7 +168,9 @@ impl Transform {
     async fn apply(&self, batch: &Batch, origin: Origin<'_>) -> Result<Vec<Batch>> {
         let mut flows = vec![match &self.condition {
             Some(condition) => condition.select(&batch.rows)?,
-            None => Emitted { rows: batch.rows.clone(), inputs: (0..batch.rows.len() as u32).collect() },
+            None => {
+                Emitted { rows: batch.rows.clone(), inputs: (0..batch.rows.len() as u32).collect() }
+            }
         }];
         for Stage { filters, place } in &self.stages {
             for (flow, filter) in std::mem::take(&mut flows).into_iter().zip(filters) {
@@ -163,7 +178,9 @@ impl Transform {
                     flows.push(flow);
                     continue;
                 };
-                for mut emitted in filter.apply(&flow.rows).await.map_err(|error| error.at(place))? {
+                for mut emitted in
+                    filter.apply(&flow.rows).await.map_err(|error| error.at(place))?
+                {
                     emitted.inputs.iter_mut().for_each(|row| *row = flow.inputs[*row as usize]);
                     flows.push(emitted);
                 }
@@ -171,7 +188,8 @@ impl Transform {
         }
         let finish = |(flow, Output { schema, mapping, .. }): (Emitted, &Output)| {
             let rows = mapping.apply(&flow, batch, origin)?;
-            let changes = pairing::pair(batch, schema, &Emitted { rows: rows.clone(), inputs: flow.inputs })?;
+            let changes =
+                pairing::pair(batch, schema, &Emitted { rows: rows.clone(), inputs: flow.inputs })?;
             Ok(Batch { schema: schema.clone(), rows, changes })
         };
         flows.into_iter().zip(&self.outputs).map(finish).collect()

@@ -14,7 +14,8 @@ pub(super) fn pair(source: &Batch, schema: &Schema, output: &Emitted) -> Result<
     let mut starts = vec![0_u32; source.rows.len() + 1];
     output.inputs.iter().for_each(|&image| starts[image as usize + 1] += 1);
     (1..starts.len()).for_each(|image| starts[image] += starts[image - 1]);
-    let rows_of = |image: Option<u32>| image.map_or(0..0, |it| starts[it as usize]..starts[it as usize + 1]);
+    let rows_of =
+        |image: Option<u32>| image.map_or(0..0, |it| starts[it as usize]..starts[it as usize + 1]);
 
     let mut changes = Vec::with_capacity(source.changes.len());
     for change in &source.changes {
@@ -35,7 +36,12 @@ pub(super) fn pair(source: &Batch, schema: &Schema, output: &Emitted) -> Result<
 
 type Pair = (Option<u32>, Option<u32>);
 
-fn match_rows(olds: Range<u32>, news: Range<u32>, schema: &Schema, output: &Emitted) -> Result<Vec<Pair>> {
+fn match_rows(
+    olds: Range<u32>,
+    news: Range<u32>,
+    schema: &Schema,
+    output: &Emitted,
+) -> Result<Vec<Pair>> {
     let columns = schema.identity();
     let mut unmatched = HashMap::<_, Vec<u32>>::default();
     for old in olds {
@@ -47,11 +53,14 @@ fn match_rows(olds: Range<u32>, news: Range<u32>, schema: &Schema, output: &Emit
         written.push((unmatched.get_mut(&identity).and_then(Vec::pop), Some(new)));
         if !schema.key.is_empty() && !keys.insert(identity) {
             let (table, row) = (&schema.name, output.rows.describe(new, schema));
-            return Err(Error::rejected(format!("one source row gave {table} two rows with {row}"))
-                .help("have the filter emit each key once, or add a column to the key"));
+            return Err(Error::rejected(format!(
+                "one source row gave {table} two rows with {row}"
+            ))
+            .help("have the filter emit each key once, or add a column to the key"));
         }
     }
-    let mut pairs: Vec<_> = unmatched.into_values().flatten().map(|old| (Some(old), None)).collect();
+    let mut pairs: Vec<_> =
+        unmatched.into_values().flatten().map(|old| (Some(old), None)).collect();
     pairs.sort_unstable();
     pairs.append(&mut written);
     Ok(pairs)
@@ -72,7 +81,11 @@ mod tests {
     }
 
     /// Pairs one update whose images gave `old` and `new`.
-    fn pair_update(old: &[i64], new: &[i64], keyed: bool) -> Result<Vec<(Option<i64>, Option<i64>)>> {
+    fn pair_update(
+        old: &[i64],
+        new: &[i64],
+        keyed: bool,
+    ) -> Result<Vec<(Option<i64>, Option<i64>)>> {
         let columns = vec![Column::new("id", Type::Int64)];
         let key = if keyed { vec![0] } else { vec![] };
         let schema = Arc::new(Schema { name: TableName::new("", "t"), columns, key });
@@ -94,7 +107,9 @@ mod tests {
 
     #[test]
     fn a_key_emitted_twice_is_rejected() {
-        assert!(pair_update(&[], &[1, 1], true).unwrap_err().message.contains("two rows with id = 1"));
+        assert!(
+            pair_update(&[], &[1, 1], true).unwrap_err().message.contains("two rows with id = 1")
+        );
     }
 
     #[test]

@@ -61,7 +61,11 @@ impl Catalog {
     }
 
     /// `None` if the message changes no row of a wanted table.
-    pub fn read(&mut self, text: &str, wanted: impl Fn(&TableName) -> bool) -> Result<Option<Message>> {
+    pub fn read(
+        &mut self,
+        text: &str,
+        wanted: impl Fn(&TableName) -> bool,
+    ) -> Result<Option<Message>> {
         let Some(envelope) = parse::<Option<Envelope<'_>>>(text)? else { return Ok(None) };
         let (database, table) = (envelope.database.as_deref(), envelope.table.as_deref());
         let name = TableName::new(database.unwrap_or_default(), table.unwrap_or_default());
@@ -82,7 +86,9 @@ impl Catalog {
             return Err(malformed("it names no `table`"));
         }
         let table = match self.tables.get(&name) {
-            Some(known) if operation == Operation::Truncate || known.outline.fits(&envelope) => known.clone(),
+            Some(known) if operation == Operation::Truncate || known.outline.fits(&envelope) => {
+                known.clone()
+            }
             _ => {
                 let table = Arc::new(Table::new(Outline::new(&name, &envelope)?)?);
                 self.tables.insert(name, table.clone());
@@ -138,7 +144,10 @@ impl Message {
                 Operation::Insert => (None, image),
                 Operation::Update => {
                     // `old` lists only the columns that changed.
-                    olds.next().into_iter().flatten().try_for_each(|old| table.overlay(old, &mut cells))?;
+                    olds.next()
+                        .into_iter()
+                        .flatten()
+                        .try_for_each(|old| table.overlay(old, &mut cells))?;
                     (Some(table.push(&cells, batch)?), image)
                 }
                 _ => (image, None),

@@ -38,7 +38,8 @@ impl Outline {
 
     pub(super) fn fits(&self, envelope: &Envelope<'_>) -> bool {
         envelope.mysql_type.is_none_or(|types| {
-            types.get() == self.types && envelope.pk_names.as_deref().unwrap_or_default() == self.key
+            types.get() == self.types
+                && envelope.pk_names.as_deref().unwrap_or_default() == self.key
         })
     }
 }
@@ -60,7 +61,9 @@ impl Table {
         let mut kinds = Vec::new();
         for (column, declared) in parse::<Members<'_>>(&outline.types)?.0 {
             let mut declaration = Declaration::parse(&members::text(declared)?.unwrap_or_default())
-                .map_err(|error| error.within(format_args!("column `{column}` of {}", schema.name)))?;
+                .map_err(|error| {
+                    error.within(format_args!("column `{column}` of {}", schema.name))
+                })?;
             // Canal writes a TIMESTAMP in its own time zone, and does not say which.
             if let Kind::Timestamp { digits } = declaration.kind {
                 declaration = Declaration::parse(&format!("datetime({digits})"))?;
@@ -78,8 +81,10 @@ impl Table {
     pub(super) fn overlay<'a>(&self, row: &Members<'a>, cells: &mut Cells<'a>) -> Result<()> {
         cells.resize(self.kinds.len(), None);
         for (name, value) in &row.0 {
-            let index = self.by_name.get(&**name).copied().or_else(|| self.schema.column(name).ok());
-            let index = index.ok_or_else(|| malformed(format_args!("`mysqlType` lacks `{name}`")))?;
+            let index =
+                self.by_name.get(&**name).copied().or_else(|| self.schema.column(name).ok());
+            let index =
+                index.ok_or_else(|| malformed(format_args!("`mysqlType` lacks `{name}`")))?;
             cells[index] = Some(value);
         }
         Ok(())
@@ -99,8 +104,10 @@ impl Table {
             };
             push(&self.kinds[index], *ty, &text, &mut batch.columns[index]).ok_or_else(|| {
                 let value = Value::Text(&text);
-                Error::rejected(format!("column `{name}` of {table} holds {value}, which is not a {ty}"))
-                    .help("write values as MySQL prints them, like `1234.50` or `2024-02-29 23:59:58`")
+                Error::rejected(format!(
+                    "column `{name}` of {table} holds {value}, which is not a {ty}"
+                ))
+                .help("write values as MySQL prints them, like `1234.50` or `2024-02-29 23:59:58`")
             })?;
         }
         Ok(batch.end_image())
@@ -118,7 +125,9 @@ fn push(kind: &Kind, ty: Type, text: &str, column: &mut ArrayBuilder) -> Option<
         Type::Float64 => finite(text.parse().ok()?)?,
         // Each character stands for one byte.
         Type::Bytes => {
-            return column.push_with(|out| text.chars().try_for_each(|c| c.try_into().ok().map(|b| out.push(b))));
+            return column.push_with(|out| {
+                text.chars().try_for_each(|c| c.try_into().ok().map(|b| out.push(b)))
+            });
         }
         _ => {
             return column.push_with(|out| match (kind, text.parse()) {

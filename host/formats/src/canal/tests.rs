@@ -25,10 +25,14 @@ fn changes(lines: &[String]) -> Result<Vec<String>> {
             continue;
         };
         let image = |row: Option<u32>| {
-            let cells = row.iter().flat_map(|&row| batch.rows.columns().iter().map(move |it| it.get(row as usize)));
+            let cells = row
+                .iter()
+                .flat_map(|&row| batch.rows.columns().iter().map(move |it| it.get(row as usize)));
             cells.map(|cell| cell.to_string()).collect::<Vec<_>>().join(" ")
         };
-        spelled.extend(batch.changes.iter().map(|it| format!("{} > {}", image(it.old), image(it.new))));
+        spelled.extend(
+            batch.changes.iter().map(|it| format!("{} > {}", image(it.old), image(it.new))),
+        );
     }
     Ok(spelled)
 }
@@ -43,7 +47,8 @@ fn the_old_image_is_the_new_one_overlaid_with_old() {
 #[test]
 fn a_truncate_keeps_its_place_and_borrows_earlier_columns() {
     let insert = message("INSERT", json!([{"id": "1", "note": null}]), Value::Null);
-    let truncate = json!({"database": "d", "table": "t", "type": "TRUNCATE", "data": null}).to_string();
+    let truncate =
+        json!({"database": "d", "table": "t", "type": "TRUNCATE", "data": null}).to_string();
     let alter = truncate.replace("TRUNCATE", "ALTER");
     let lines = [insert.clone(), truncate, alter, "null".to_owned(), insert];
     assert_eq!(changes(&lines).unwrap(), [" > 1 NULL", "truncate", " > 1 NULL"]);
@@ -56,15 +61,24 @@ fn values_follow_their_mysql_type() {
         "mysqlType": {"a": "blob", "b": "enum('x','y')", "c": "decimal(5,2)", "d": "timestamp(3)"},
         "data": [{"a": "\u{0}\u{ff}", "b": "2", "c": "1.5", "d": "2024-02-29 01:02:03.4"}],
     });
-    assert_eq!(changes(&[line.to_string()]).unwrap(), [r#" > 0x00ff "y" "1.50" "2024-02-29T01:02:03.400""#]);
+    assert_eq!(
+        changes(&[line.to_string()]).unwrap(),
+        [r#" > 0x00ff "y" "1.50" "2024-02-29T01:02:03.400""#]
+    );
 }
 
 #[test]
 fn a_bad_message_names_its_fault() {
     for (line, cause) in [
-        (message("INSERT", json!([{"id": "x", "note": null}]), Value::Null), r#"`id` of d.t holds "x""#),
+        (
+            message("INSERT", json!([{"id": "x", "note": null}]), Value::Null),
+            r#"`id` of d.t holds "x""#,
+        ),
         (message("INSERT", json!([{"id": "1"}]), Value::Null), "lacks the column `note`"),
-        (message("INSERT", json!([{"id": "1", "other": "1"}]), Value::Null), "`mysqlType` lacks `other`"),
+        (
+            message("INSERT", json!([{"id": "1", "other": "1"}]), Value::Null),
+            "`mysqlType` lacks `other`",
+        ),
         (message("UPDATE", json!([]), json!([{}])), "differ in length"),
         (message("UPSERT", json!([]), Value::Null), "`UPSERT` is not a type"),
         (r#"{"type": "INSERT""#.to_owned(), "EOF while parsing"),

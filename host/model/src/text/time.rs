@@ -53,7 +53,8 @@ impl Clock {
         if self.hours >= 100 {
             write_digits(self.hours / 100, self.hours.ilog10() as usize - 1, out);
         }
-        let ([h, hh], [m, mm], [s, ss]) = (pair(self.hours), pair(self.minutes), pair(self.seconds));
+        let ([h, hh], [m, mm], [s, ss]) =
+            (pair(self.hours), pair(self.minutes), pair(self.seconds));
         out.extend_from_slice(&[h, hh, b':', m, mm, b':', s, ss]);
         if digits > 0 {
             out.push(b'.');

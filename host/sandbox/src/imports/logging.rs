@@ -33,7 +33,8 @@ struct State {
 
 impl Console {
     pub(crate) fn new(plugin: String) -> Self {
-        let state = State { plugin, span: Span::current(), line: Vec::new(), last_words: String::new() };
+        let state =
+            State { plugin, span: Span::current(), line: Vec::new(), last_words: String::new() };
         Self(Arc::new(Mutex::new(state)))
     }
 
@@ -79,7 +80,11 @@ impl logging::Host for Host {
 }
 
 impl AsyncWrite for Console {
-    fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         let mut state = self.state();
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             state.line.extend(piece);

@@ -33,7 +33,9 @@ impl HostBatch for Host {
 
     fn column_as_strings(&mut self, batch: Resource<Rows>, index: u32) -> Result<Values> {
         Ok(match self.array(&batch, index)? {
-            Array::Text(texts) => Values::Strings(texts.iter().map(|it| it.unwrap_or_default().to_owned()).collect()),
+            Array::Text(texts) => {
+                Values::Strings(texts.iter().map(|it| it.unwrap_or_default().to_owned()).collect())
+            }
             other => values::lower(other),
         })
     }
@@ -54,13 +56,30 @@ impl HostOutput for Host {
         self.resources.get_mut(&output)?.emit(table as usize, inputs)
     }
 
-    fn set(&mut self, output: Resource<Staged>, table: u32, column: u32, rows: Vec<u32>, values: Values) -> Result<()> {
+    fn set(
+        &mut self,
+        output: Resource<Staged>,
+        table: u32,
+        column: u32,
+        rows: Vec<u32>,
+        values: Values,
+    ) -> Result<()> {
         let values = |ty| values::lift(values, ty).map(Some);
         self.resources.get_mut(&output)?.set((table as usize, column as usize), rows, values)
     }
 
-    fn set_gaps(&mut self, output: Resource<Staged>, table: u32, column: u32, rows: Vec<u32>, kind: Gap) -> Result<()> {
-        ensure!(kind == Gap::Null || rows.is_empty(), "it made a cell absent, though its input had none that was");
+    fn set_gaps(
+        &mut self,
+        output: Resource<Staged>,
+        table: u32,
+        column: u32,
+        rows: Vec<u32>,
+        kind: Gap,
+    ) -> Result<()> {
+        ensure!(
+            kind == Gap::Null || rows.is_empty(),
+            "it made a cell absent, though its input had none that was"
+        );
         self.resources.get_mut(&output)?.set((table as usize, column as usize), rows, |_| Ok(None))
     }
 

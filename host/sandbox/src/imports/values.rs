@@ -21,7 +21,8 @@ pub(super) fn lower(array: &Array) -> Values {
 
 pub(super) fn lift(values: Values, ty: Type) -> Result<Array> {
     let misfit = |value: Value<'_>| {
-        Error::rejected(format!("{value} is not a {ty}")).help("write a value that the declared type holds exactly")
+        Error::rejected(format!("{value} is not a {ty}"))
+            .help("write a value that the declared type holds exactly")
     };
     match (values, ty.layout()) {
         (Values::Ints(values), Layout::Int) => {
@@ -38,16 +39,22 @@ pub(super) fn lift(values: Values, ty: Type) -> Result<Array> {
         }
         (Values::Uints(values), Layout::UInt) => Ok(Array::UInt(values.into())),
         (Values::Floats(values), Layout::Float) => {
-            let rounded = |&&value: &&f64| ty == Type::Float32 && f64::from(value as f32) != value && !value.is_nan();
+            let rounded = |&&value: &&f64| {
+                ty == Type::Float32 && f64::from(value as f32) != value && !value.is_nan()
+            };
             match values.iter().find(rounded) {
                 Some(&value) => Err(misfit(Value::Float(value))),
                 None => Ok(Array::Float(values.into())),
             }
         }
-        (Values::Strings(texts), Layout::Text) => collect(texts.iter().map(|it| Some(it.as_bytes())), ty, misfit),
-        (Values::Packed(PackedValues { offsets, data }), Layout::Text | Layout::Bytes) => {
-            collect(offsets.windows(2).map(|ends| data.get(ends[0] as usize..ends[1] as usize)), ty, misfit)
+        (Values::Strings(texts), Layout::Text) => {
+            collect(texts.iter().map(|it| Some(it.as_bytes())), ty, misfit)
         }
+        (Values::Packed(PackedValues { offsets, data }), Layout::Text | Layout::Bytes) => collect(
+            offsets.windows(2).map(|ends| data.get(ends[0] as usize..ends[1] as usize)),
+            ty,
+            misfit,
+        ),
         _ => Err(Error::fatal(format!("the values are not of the form that carries a {ty}"))),
     }
 }

@@ -16,7 +16,8 @@ impl Dialect for MySql {
     const TABLE_OPTIONS: &str = " ENGINE = InnoDB";
 
     fn ask(question: Question<'_>) -> String {
-        let this = |table| format!("table_schema = DATABASE() AND table_name = {}", Self::text(table));
+        let this =
+            |table| format!("table_schema = DATABASE() AND table_name = {}", Self::text(table));
         // Preparing a statement checks its grants without running it.
         let probe = |sql: String| format!("PREPARE probe FROM {};", Self::text(&sql));
         match question {
@@ -64,12 +65,21 @@ impl Dialect for MySql {
         sql.push('\'');
     }
 
-    fn write_value(column: &Binding, value: Value<'_>, script: &mut Script) -> Result<(), &'static str> {
+    fn write_value(
+        column: &Binding,
+        value: Value<'_>,
+        script: &mut Script,
+    ) -> Result<(), &'static str> {
         match value {
             Value::Null => script.push("NULL"),
             Value::Bytes(bytes) => script.push_hex("x'", bytes, "'"),
             // A quoted decimal may be compared as a double.
-            Value::Text(text) if matches!((column.ty, column.stored), (Type::Decimal { .. }, Some(Type::Decimal { .. }))) => {
+            Value::Text(text)
+                if matches!(
+                    (column.ty, column.stored),
+                    (Type::Decimal { .. }, Some(Type::Decimal { .. }))
+                ) =>
+            {
                 script.push(text);
             }
             Value::Text(text) => Self::write_text(without_zone(column, text), &mut script.sql),
@@ -88,7 +98,8 @@ impl Dialect for MySql {
             Some(NativeType::MySql(native)) => native.to_string(),
             None => nearest(column.ty),
         };
-        let (name, collation) = declared.rsplit_once(" COLLATE ").unwrap_or((&declared, &self.exact_collation));
+        let (name, collation) =
+            declared.rsplit_once(" COLLATE ").unwrap_or((&declared, &self.exact_collation));
         let unbounded = ["text", "blob", "json"].iter().any(|suffix| name.ends_with(suffix));
         match Declaration::parse(name).map(|it| it.kind) {
             Ok(Kind::Bytes) if in_key && unbounded => "varbinary(255)".into(),
@@ -103,8 +114,10 @@ impl Dialect for MySql {
     }
 
     fn holds(column: &Column, in_key: bool, stored: &Binding) -> bool {
-        let exact = |NativeType::MySql(native): &_| native.ends_with("_bin") || native.ends_with("_cs");
-        let merges_keys = in_key && stored.declared.ends_with("_ci") && column.native.as_ref().is_some_and(exact);
+        let exact =
+            |NativeType::MySql(native): &_| native.ends_with("_bin") || native.ends_with("_cs");
+        let merges_keys =
+            in_key && stored.declared.ends_with("_ci") && column.native.as_ref().is_some_and(exact);
         !merges_keys && stored.stored.is_none_or(|stored| weir_sql::holds(column.ty, stored))
     }
 
@@ -112,7 +125,8 @@ impl Dialect for MySql {
         let mut set = Vec::new();
         if let Some(first) = table.key().next().filter(|_| table.other_unique) {
             // The clause fires for any unique index. A clash on another must fail, not overwrite.
-            let same: Vec<_> = table.key().map(|it| format!("{0} = VALUES({0})", it.quoted)).collect();
+            let same: Vec<_> =
+                table.key().map(|it| format!("{0} = VALUES({0})", it.quoted)).collect();
             set.push(format!("{0} = IF({1}, {0}, NULL)", first.quoted, same.join(" AND ")));
         }
         set.extend(table.columns.iter().map(|column| format!("{0} = VALUES({0})", column.quoted)));
@@ -121,13 +135,19 @@ impl Dialect for MySql {
 
     fn equals(column: &Binding) -> (String, &'static str) {
         match column.stored {
-            Some(Type::Text) => (format!("CAST(CONVERT({} USING utf8mb4) AS BINARY) = ", column.quoted), ""),
+            Some(Type::Text) => {
+                (format!("CAST(CONVERT({} USING utf8mb4) AS BINARY) = ", column.quoted), "")
+            }
             Some(Type::Json) => (format!("{} = JSON_EXTRACT(", column.quoted), ", '$')"),
             _ => (format!("{} = ", column.quoted), ""),
         }
     }
 
-    fn delete_one(table: &Table, script: &mut Script, condition: impl Fn(&mut Script) -> Result<()>) -> Result<()> {
+    fn delete_one(
+        table: &Table,
+        script: &mut Script,
+        condition: impl Fn(&mut Script) -> Result<()>,
+    ) -> Result<()> {
         script.push(&format!("DELETE FROM {} WHERE ", table.quoted));
         condition(script)?;
         script.push(" LIMIT 1");
@@ -152,7 +172,8 @@ fn nearest(ty: Type) -> String {
         Type::Date => "date".into(),
         Type::Time { digits: digits @ ..=MAX_DIGITS } => format!("time({digits})"),
         // TIMESTAMP ends in 2038.
-        Type::DateTime { digits: digits @ ..=MAX_DIGITS } | Type::Timestamp { digits: digits @ ..=MAX_DIGITS } => {
+        Type::DateTime { digits: digits @ ..=MAX_DIGITS }
+        | Type::Timestamp { digits: digits @ ..=MAX_DIGITS } => {
             format!("datetime({digits})")
         }
         _ => "longtext".into(),
@@ -179,7 +200,9 @@ pub(super) fn escape(text: &str, out: &mut String) {
 
 pub(super) fn without_zone<'a>(column: &Binding, text: &'a str) -> &'a str {
     match (column.ty, column.stored) {
-        (Type::Timestamp { .. }, Some(Type::Timestamp { .. } | Type::DateTime { .. })) => text.trim_end_matches('Z'),
+        (Type::Timestamp { .. }, Some(Type::Timestamp { .. } | Type::DateTime { .. })) => {
+            text.trim_end_matches('Z')
+        }
         _ => text,
     }
 }

@@ -18,12 +18,19 @@ pub(super) fn can_encode(table: &Table) -> bool {
 
 /// False unless every row went in as it is. This statement turns bad values and duplicate keys
 /// into warnings.
-pub(super) async fn send(connection: &mut Conn, table: &Table, rows: &[Row<'_>]) -> mysql_async::Result<bool> {
+pub(super) async fn send(
+    connection: &mut Conn,
+    table: &Table,
+    rows: &[Row<'_>],
+) -> mysql_async::Result<bool> {
     let packets: Vec<_> = rows.chunks(ROWS_IN_A_PACKET).map(|rows| encode(table, rows)).collect();
-    connection.set_infile_handler(async { Ok(futures_util::stream::iter(packets).map(Ok).boxed()) });
+    connection
+        .set_infile_handler(async { Ok(futures_util::stream::iter(packets).map(Ok).boxed()) });
     let columns: Vec<_> = table.columns.iter().map(|column| column.quoted.as_str()).collect();
     let (name, columns) = (&table.quoted, columns.join(", "));
-    let sql = format!("LOAD DATA LOCAL INFILE 'rows' INTO TABLE {name} CHARACTER SET utf8mb4 ({columns})");
+    let sql = format!(
+        "LOAD DATA LOCAL INFILE 'rows' INTO TABLE {name} CHARACTER SET utf8mb4 ({columns})"
+    );
     connection.query_drop(sql).await?;
     Ok(connection.get_warnings() == 0 && connection.affected_rows() == rows.len() as u64)
 }

@@ -14,13 +14,13 @@ use weir_sql::{Connection, Row, Script, SqlLoader, Table, Target, TextRow};
 use crate::client;
 
 /// Strict, so that nothing is cut to fit, yet taking the zero ids and dates that a source may hold.
-const SETTINGS: &str =
-    "sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'";
+const SETTINGS: &str = "sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'";
 /// Without gap locks, so that lanes do not wait for each other.
 const SURVEY: &str = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
     SELECT @@local_infile, COALESCE(MAX(collation_name), 'utf8mb4_bin') FROM information_schema.collations
     WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin')";
-const GRANTS: &str = "the user needs CREATE, ALTER, SELECT, INSERT, UPDATE and DELETE on the database";
+const GRANTS: &str =
+    "the user needs CREATE, ALTER, SELECT, INSERT, UPDATE and DELETE on the database";
 
 pub fn loader(url: ServerUrl) -> SqlLoader<Server> {
     SqlLoader(Server(url))

@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use tracing::warn;
 use weir_formats::mysql::{Declaration, Kind};
 use weir_manifest::TableSet;
-use weir_model::{Column, Error, Position, Result, Schema, SourceTable, TableName, TransactionId, names};
+use weir_model::{
+    Column, Error, Position, Result, Schema, SourceTable, TableName, TransactionId, names,
+};
 use weir_sql::TextRow;
 
 use super::server::Server;
@@ -64,13 +66,15 @@ impl Table {
         let mut fields = Vec::new();
         for column in &definition.columns {
             let (field, model) = field(column).map_err(|error| {
-                let error = error.within(format_args!("column `{}` of {}", column.name, schema.name));
+                let error =
+                    error.within(format_args!("column `{}` of {}", column.name, schema.name));
                 error.help("leave the table out of the source's `tables`")
             })?;
             fields.push(field);
             schema.columns.push(model);
         }
-        schema.key = definition.key.iter().map(|name| schema.column(name)).collect::<Result<_>>()?;
+        schema.key =
+            definition.key.iter().map(|name| schema.column(name)).collect::<Result<_>>()?;
         let Definition { transactional, since, .. } = definition.clone();
         Ok(Self { schema: Arc::new(schema), fields, transactional, since })
     }
@@ -80,7 +84,8 @@ impl Table {
     }
 
     pub(super) fn select(&self) -> String {
-        let columns: Vec<_> = self.schema.columns.iter().map(|column| quote(&column.name)).collect();
+        let columns: Vec<_> =
+            self.schema.columns.iter().map(|column| quote(&column.name)).collect();
         format!("SELECT {} FROM {}", columns.join(", "), self.quoted())
     }
 
@@ -92,13 +97,16 @@ impl Table {
 
 fn field(column: &ColumnDefinition) -> Result<(Field, Column)> {
     let mut declaration = Declaration::parse(&column.declared)?;
-    let collation: String = column.collation.matches(|c: char| c.is_ascii_alphanumeric() || c == '_').collect();
+    let collation: String =
+        column.collation.matches(|c: char| c.is_ascii_alphanumeric() || c == '_').collect();
     let encoding = match collation.split('_').next().unwrap_or_default() {
         _ if declaration.kind != Kind::Text => None,
         "utf8mb4" | "utf8mb3" | "utf8" | "ascii" => None,
         "latin1" => Some(encoding_rs::WINDOWS_1252),
         "gbk" => Some(encoding_rs::GBK),
-        other => return Err(Error::fatal(format!("weir does not handle the character set `{other}`"))),
+        other => {
+            return Err(Error::fatal(format!("weir does not handle the character set `{other}`")));
+        }
     };
     if !collation.is_empty() {
         declaration.sql.extend([" COLLATE ", &collation]);
@@ -118,9 +126,20 @@ pub(super) struct Tables {
 }
 
 impl Tables {
-    pub(super) fn new(definitions: &[Definition], patterns: TableSet, surveyed: Position, ignores_case: bool) -> Result<Self> {
-        let entry = |definition: &Definition| Ok((definition.name(), Arc::new(Table::new(definition)?)));
-        Ok(Self { known: definitions.iter().map(entry).collect::<Result<_>>()?, patterns, surveyed, ignores_case })
+    pub(super) fn new(
+        definitions: &[Definition],
+        patterns: TableSet,
+        surveyed: Position,
+        ignores_case: bool,
+    ) -> Result<Self> {
+        let entry =
+            |definition: &Definition| Ok((definition.name(), Arc::new(Table::new(definition)?)));
+        Ok(Self {
+            known: definitions.iter().map(entry).collect::<Result<_>>()?,
+            patterns,
+            surveyed,
+            ignores_case,
+        })
     }
 
     pub(super) fn selects(&self, name: &TableName) -> bool {
@@ -144,8 +163,11 @@ struct Found {
 }
 
 pub(super) async fn read(server: &mut Server, patterns: &TableSet) -> Result<Survey> {
-    let databases = server.query("SELECT schema_name FROM information_schema.schemata").await?.concat();
-    let wanted = |name: &&String| patterns.reaches_database(name) && !SYSTEM_DATABASES.contains(&name.as_str());
+    let databases =
+        server.query("SELECT schema_name FROM information_schema.schemata").await?.concat();
+    let wanted = |name: &&String| {
+        patterns.reaches_database(name) && !SYSTEM_DATABASES.contains(&name.as_str())
+    };
     let mut survey = Survey::default();
     for database in databases.iter().filter(wanted) {
         survey.read_database(server, database, patterns).await?;
@@ -154,7 +176,12 @@ pub(super) async fn read(server: &mut Server, patterns: &TableSet) -> Result<Sur
 }
 
 impl Survey {
-    async fn read_database(&mut self, server: &mut Server, database: &str, patterns: &TableSet) -> Result<()> {
+    async fn read_database(
+        &mut self,
+        server: &mut Server,
+        database: &str,
+        patterns: &TableSet,
+    ) -> Result<()> {
         let literal = format!("_utf8mb4 x'{}'", hex::encode(database));
         let mut ask = async |sql: &str| server.query(sql.replace('?', &literal)).await;
         let name = |row: &TextRow| TableName::new(database, &row[0]);
@@ -166,10 +193,12 @@ impl Survey {
                 self.passed_over.push(row[0].clone());
                 continue;
             }
-            let (database, table, transactional) = (database.to_owned(), row[0].clone(), row[2] == "YES");
+            let (database, table, transactional) =
+                (database.to_owned(), row[0].clone(), row[2] == "YES");
             let definition = Definition { database, table, transactional, ..Definition::default() };
             let estimated_rows = row[1].parse().unwrap_or(0);
-            self.tables.insert(name(&row), Found { definition, estimated_rows, ..Found::default() });
+            self.tables
+                .insert(name(&row), Found { definition, estimated_rows, ..Found::default() });
         }
 
         let columns = "SELECT table_name, column_name, column_type, collation_name, is_nullable
@@ -177,7 +206,12 @@ impl Survey {
         for row in ask(columns).await? {
             let Some(found) = self.tables.get_mut(&name(&row)) else { continue };
             let [name, declared, collation] = [1, 2, 3].map(|index| row[index].clone());
-            found.definition.columns.push(ColumnDefinition { name, declared, collation, nullable: row[4] == "YES" });
+            found.definition.columns.push(ColumnDefinition {
+                name,
+                declared,
+                collation,
+                nullable: row[4] == "YES",
+            });
         }
 
         // The key is the primary one, or else a unique index that no NULL can slip past.
@@ -185,8 +219,12 @@ impl Survey {
             WHERE table_schema = ? AND non_unique = 0
             ORDER BY BINARY table_name, index_name <> 'PRIMARY', index_name, seq_in_index";
         for index in ask(keys).await?.chunk_by(|a, b| a[..2] == b[..2]) {
-            let Some(Found { definition, .. }) = self.tables.get_mut(&name(&index[0])) else { continue };
-            if definition.key.is_empty() && index.iter().all(|part| !part[2].is_empty() && part[3] != "YES") {
+            let Some(Found { definition, .. }) = self.tables.get_mut(&name(&index[0])) else {
+                continue;
+            };
+            if definition.key.is_empty()
+                && index.iter().all(|part| !part[2].is_empty() && part[3] != "YES")
+            {
                 definition.key = index.iter().map(|part| part[2].clone()).collect();
             }
         }
@@ -202,14 +240,23 @@ impl Survey {
     }
 
     /// Adds the definitions of the tables that `known` lacks, having checked that they can be read.
-    pub(super) async fn add_new(&self, known: &mut Vec<Definition>, since: &Position, server: &mut Server) -> Result<()> {
+    pub(super) async fn add_new(
+        &self,
+        known: &mut Vec<Definition>,
+        since: &Position,
+        server: &mut Server,
+    ) -> Result<()> {
         let names: std::collections::BTreeSet<_> = known.iter().map(Definition::name).collect();
         for (name, found) in &self.tables {
             if found.cascades {
-                warn!("MySQL does not log the foreign key cascades into {name}; the target follows them only if it has the same foreign key");
+                warn!(
+                    "MySQL does not log the foreign key cascades into {name}; the target follows them only if it has the same foreign key"
+                );
             }
             if !names.contains(name) {
-                server.query(format!("{} LIMIT 0", Table::new(&found.definition)?.select())).await?;
+                server
+                    .query(format!("{} LIMIT 0", Table::new(&found.definition)?.select()))
+                    .await?;
                 known.push(Definition { since: since.clone(), ..found.definition.clone() });
             }
         }
@@ -223,7 +270,11 @@ impl Survey {
             let mut path = vec![first];
             while let Some((name, table)) = path.pop() {
                 let found = self.tables.get(&name);
-                match found.iter().flat_map(|it| &it.parents).find_map(|it| unlisted.remove_entry(it)) {
+                match found
+                    .iter()
+                    .flat_map(|it| &it.parents)
+                    .find_map(|it| unlisted.remove_entry(it))
+                {
                     Some(parent) => path.extend([(name, table), parent]),
                     None => {
                         let estimated_rows = found.map_or(0, |found| found.estimated_rows);
@@ -240,8 +291,12 @@ impl Survey {
         let error = Error::misconfigured(format!("no table matches `{}`", patterns.join("`, `")));
         let wanted = patterns.first().and_then(|it| it.rsplit('.').next()).unwrap_or_default();
         match self.passed_over.is_empty() {
-            true => error.help("check the database's name, and that the user has SELECT on its tables"),
-            false => error.help(names::suggest(wanted, self.passed_over.iter().map(String::as_str))),
+            true => {
+                error.help("check the database's name, and that the user has SELECT on its tables")
+            }
+            false => {
+                error.help(names::suggest(wanted, self.passed_over.iter().map(String::as_str)))
+            }
         }
     }
 }

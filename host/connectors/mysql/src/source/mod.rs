@@ -44,7 +44,9 @@ struct Memo {
 #[async_trait]
 impl Source for MySqlSource {
     async fn open(&self, resume: Option<&Bookmark>) -> Result<Opened> {
-        self.connect(resume).await.map_err(|error| error.within(format_args!("cannot read {}", self.0.url)))
+        self.connect(resume)
+            .await
+            .map_err(|error| error.within(format_args!("cannot read {}", self.0.url)))
     }
 }
 
@@ -67,7 +69,8 @@ impl MySqlSource {
         let found = catalog::read(&mut server, &plan.tables).await?;
         memo.tables.retain(|known| plan.tables.contains(&known.name()));
         // A table that will be copied needs none of its earlier changes.
-        let since = if plan.snapshot && resume.is_some() { present.clone() } else { Position::default() };
+        let since =
+            if plan.snapshot && resume.is_some() { present.clone() } else { Position::default() };
         found.add_new(&mut memo.tables, &since, &mut server).await?;
         if memo.tables.is_empty() {
             return Err(found.nothing_matches(&plan.tables));
@@ -91,7 +94,12 @@ fn read_memo(text: &str) -> Result<Memo> {
     })
 }
 
-fn check_reachable(memo: &Memo, start: &Position, server: &Server, present: &Position) -> Result<()> {
+fn check_reachable(
+    memo: &Memo,
+    start: &Position,
+    server: &Server,
+    present: &Position,
+) -> Result<()> {
     const REMEDY: &str = "point `url` at the server that was read before; \
         or, to copy afresh, drop the target's tables and give the pipeline a new `name`";
     let lacks = "the server lacks transactions that come before the start or the checkpoint";
@@ -120,9 +128,15 @@ impl Reader for MySqlReader {
         follower.pace(assignment.segment_rows);
         let read = async {
             for request in &assignment.copies {
-                let copy = snapshot::Copy { server: &mut server, follower: &mut follower, outlet: &outlet };
+                let copy = snapshot::Copy {
+                    server: &mut server,
+                    follower: &mut follower,
+                    outlet: &outlet,
+                };
                 let copied = copy.run(request, assignment.segment_rows).await;
-                copied.map_err(|error| error.within(format_args!("while copying {}", request.table)))?;
+                copied.map_err(|error| {
+                    error.within(format_args!("while copying {}", request.table))
+                })?;
             }
             let end = if assignment.once { Some(server.status().await?.end) } else { None };
             server.close().await;

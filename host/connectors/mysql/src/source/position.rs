@@ -26,7 +26,9 @@ impl Numbering {
     pub(super) fn speller(self) -> fn(&TransactionId) -> String {
         match self {
             Self::Gtid => |id| format!("{}:{}", id.partition, id.number),
-            Self::Offset => |id| Point { base: id.partition.clone(), number: id.number }.to_string(),
+            Self::Offset => {
+                |id| Point { base: id.partition.clone(), number: id.number }.to_string()
+            }
         }
     }
 }
@@ -43,10 +45,12 @@ impl Point {
     pub(super) fn new(file: &str, offset: u64) -> Result<Self> {
         let parsed = file.rsplit_once('.').and_then(|(base, index)| {
             let number = index.parse::<u64>().ok()?.checked_mul(1 << OFFSET_BITS)?;
-            (offset >> OFFSET_BITS == 0).then(|| Self { base: base.into(), number: number + offset.max(FIRST_OFFSET) })
+            (offset >> OFFSET_BITS == 0)
+                .then(|| Self { base: base.into(), number: number + offset.max(FIRST_OFFSET) })
         });
         parsed.ok_or_else(|| {
-            Error::invalid(format!("`{file}:{offset}` is no point in a binlog")).help("name a file like `binlog.000007`")
+            Error::invalid(format!("`{file}:{offset}` is no point in a binlog"))
+                .help("name a file like `binlog.000007`")
         })
     }
 
@@ -78,12 +82,20 @@ impl fmt::Display for Point {
 }
 
 /// Where a first run begins.
-pub(super) fn first(start: Option<&Start>, gtids: bool, end: &Status) -> Result<(Numbering, Position)> {
+pub(super) fn first(
+    start: Option<&Start>,
+    gtids: bool,
+    end: &Status,
+) -> Result<(Numbering, Position)> {
     match start {
-        Some(Start::Offset { file, offset }) => Ok((Numbering::Offset, Point::new(file, *offset)?.position())),
+        Some(Start::Offset { file, offset }) => {
+            Ok((Numbering::Offset, Point::new(file, *offset)?.position()))
+        }
         Some(Start::Gtid(set)) if gtids => Ok((Numbering::Gtid, parse_gtids(set)?)),
-        Some(Start::Gtid(_)) => Err(Error::misconfigured("`start` is a GTID set, but `gtid_mode` is not ON")
-            .help("start from a `file` and `offset`, or turn GTIDs on")),
+        Some(Start::Gtid(_)) => {
+            Err(Error::misconfigured("`start` is a GTID set, but `gtid_mode` is not ON")
+                .help("start from a `file` and `offset`, or turn GTIDs on"))
+        }
         None => {
             let numbering = if gtids { Numbering::Gtid } else { Numbering::Offset };
             Ok((numbering, end.position(numbering)?))
@@ -98,7 +110,13 @@ pub(super) fn parse_gtids(text: &str) -> Result<Position> {
             .help("write it as `SELECT @@gtid_executed` prints it, like `3e11fa47-71ca-11e1-9e33-c80aa9429562:1-57`")
     };
     let mut position = Position::default();
-    for set in text.to_lowercase().replace(r"\n", "").split(',').map(str::trim).filter(|set| !set.is_empty()) {
+    for set in text
+        .to_lowercase()
+        .replace(r"\n", "")
+        .split(',')
+        .map(str::trim)
+        .filter(|set| !set.is_empty())
+    {
         let (uuid, parts) = set.split_once(':').ok_or_else(bad)?;
         let uuid = spell_uuid(&format!("{uuid}:1").parse::<Sid<'_>>().map_err(|_| bad())?.uuid());
         let mut partition: Arc<str> = uuid.as_str().into();
@@ -109,7 +127,9 @@ pub(super) fn parse_gtids(text: &str) -> Result<Position> {
             }
             let (first, last) = part.split_once('-').unwrap_or((part, part));
             match (first.parse::<i64>(), last.parse::<i64>()) {
-                (Ok(first @ 1..), Ok(last)) if first <= last => position.insert(&partition, first as u64..=last as u64),
+                (Ok(first @ 1..), Ok(last)) if first <= last => {
+                    position.insert(&partition, first as u64..=last as u64)
+                }
                 _ => return Err(bad()),
             }
         }
@@ -148,16 +168,22 @@ pub(super) fn request<'a>(
     let request = BinlogStreamRequest::new(fastrand::u32(1 << 30..1 << 31));
     if numbering == Numbering::Gtid {
         let sid = |(partition, ranges): (&str, &[(u64, u64)])| {
-            let ranges: Vec<_> = ranges.iter().map(|(first, last)| format!("{first}-{last}")).collect();
+            let ranges: Vec<_> =
+                ranges.iter().map(|(first, last)| format!("{first}-{last}")).collect();
             format!("{partition}:{}", ranges.join(":")).parse::<Sid<'_>>().map_err(Error::invalid)
         };
-        return Ok(request.with_gtid().with_gtid_set(start.partitions().map(sid).collect::<Result<Vec<_>>>()?));
+        return Ok(request
+            .with_gtid()
+            .with_gtid_set(start.partitions().map(sid).collect::<Result<Vec<_>>>()?));
     }
     let last = start.partitions().find_map(|(base, ranges)| Some((base, ranges.last()?.1)));
-    let point = last.map(|(base, last)| Point { base: base.into(), number: last + 1 }).unwrap_or_default();
+    let point =
+        last.map(|(base, last)| Point { base: base.into(), number: last + 1 }).unwrap_or_default();
     if point.offset() > u32::MAX.into() {
-        return Err(Error::fatal(format!("MySQL cannot send its log from {point}, which is past 4 GiB"))
-            .help("turn GTIDs on, then drop the target's tables and give the pipeline a new `name`"));
+        return Err(Error::fatal(format!(
+            "MySQL cannot send its log from {point}, which is past 4 GiB"
+        ))
+        .help("turn GTIDs on, then drop the target's tables and give the pipeline a new `name`"));
     }
     *file = point.file();
     Ok(request.with_filename(file.as_bytes()).with_pos(point.offset()))
@@ -171,9 +197,13 @@ mod tests {
 
     #[test]
     fn a_gtid_set_is_read_as_mysql_prints_it() {
-        let position = parse_gtids(&format!("{}:1-5:7:nightly:2,\n{UUID}:6", UUID.to_uppercase())).unwrap();
+        let position =
+            parse_gtids(&format!("{}:1-5:7:nightly:2,\n{UUID}:6", UUID.to_uppercase())).unwrap();
         let tagged = format!("{UUID}:nightly");
-        assert_eq!(Vec::from_iter(position.partitions()), [(UUID, &[(1, 7)][..]), (&*tagged, &[(2, 2)])]);
+        assert_eq!(
+            Vec::from_iter(position.partitions()),
+            [(UUID, &[(1, 7)][..]), (&*tagged, &[(2, 2)])]
+        );
         for bad in ["7", "x:1", &format!("{UUID}:5-1"), &format!("{UUID}:0"), &format!("{UUID}:")] {
             assert!(parse_gtids(bad).is_err(), "{bad}");
         }

@@ -25,8 +25,14 @@ impl<'a> Selection<'a> {
     }
 
     /// The first `limit` rows, in key order, that follow any of the cursors.
-    pub(super) async fn after(server: &'a mut Server, table: &'a Table, cursors: &[Cursor], limit: usize) -> Result<Self> {
-        let operands: Vec<_> = table.schema.key.iter().map(|&column| operands(table, column)).collect();
+    pub(super) async fn after(
+        server: &'a mut Server,
+        table: &'a Table,
+        cursors: &[Cursor],
+        limit: usize,
+    ) -> Result<Self> {
+        let operands: Vec<_> =
+            table.schema.key.iter().map(|&column| operands(table, column)).collect();
         let (mut alternatives, mut parameters) = (Vec::new(), Vec::<Wire>::new());
         // Spelled out, because MySQL uses no index for `(a, b) > (?, ?)`.
         for cursor in cursors {
@@ -34,15 +40,28 @@ impl<'a> Selection<'a> {
                 let term = |(nth, (left, right)): (usize, &(String, String))| {
                     format!("{left} {} {right}", if nth == last { ">" } else { "=" })
                 };
-                alternatives.push(operands[..=last].iter().enumerate().map(term).collect::<Vec<_>>().join(" AND "));
+                alternatives.push(
+                    operands[..=last]
+                        .iter()
+                        .enumerate()
+                        .map(term)
+                        .collect::<Vec<_>>()
+                        .join(" AND "),
+                );
                 parameters.extend(cursor[..=last].iter().map(Wire::from));
             }
         }
-        let condition = if alternatives.is_empty() { "TRUE".to_owned() } else { alternatives.join(" OR ") };
-        let key: Vec<_> = table.schema.key.iter().map(|&it| quote(&table.schema.columns[it].name)).collect();
-        let sql = format!("{} WHERE {condition} ORDER BY {} LIMIT ?", table.select(), key.join(", "));
+        let condition =
+            if alternatives.is_empty() { "TRUE".to_owned() } else { alternatives.join(" OR ") };
+        let key: Vec<_> =
+            table.schema.key.iter().map(|&it| quote(&table.schema.columns[it].name)).collect();
+        let sql =
+            format!("{} WHERE {condition} ORDER BY {} LIMIT ?", table.select(), key.join(", "));
         parameters.push(limit.into());
-        Ok(Self { table, result: server.connection.exec_iter(sql, parameters).await.map_err(classify)? })
+        Ok(Self {
+            table,
+            result: server.connection.exec_iter(sql, parameters).await.map_err(classify)?,
+        })
     }
 
     /// The next rows as inserts, and whether they are known to be the last.
@@ -50,16 +69,27 @@ impl<'a> Selection<'a> {
         let Table { schema, fields, .. } = self.table;
         let (mut batch, mut bytes) = (BatchBuilder::new(schema.clone()), 0);
         while bytes < BATCH_BYTES && batch.changes.len() < most_rows {
-            let Some(row) = self.result.next().await.map_err(classify)? else { return Ok((batch.finish()?, true)) };
+            let Some(row) = self.result.next().await.map_err(classify)? else {
+                return Ok((batch.finish()?, true));
+            };
             for (index, (field, column)) in fields.iter().zip(&mut batch.columns).enumerate() {
-                bytes += row.as_ref(index).and_then(|value| push(&field.kind, value, column)).ok_or_else(|| {
-                    let name = &schema.columns[index].name;
-                    Error::fatal(format!("column `{name}` no longer has the type that it was first read with"))
+                bytes += row
+                    .as_ref(index)
+                    .and_then(|value| push(&field.kind, value, column))
+                    .ok_or_else(|| {
+                        let name = &schema.columns[index].name;
+                        Error::fatal(format!(
+                            "column `{name}` no longer has the type that it was first read with"
+                        ))
                         .help("drop the target's tables and give the pipeline a new `name`")
-                })?;
+                    })?;
             }
             let image = batch.end_image();
-            batch.changes.push(Change { old: None, new: Some(image), stamp: Stamp { transaction: 0, order: image } });
+            batch.changes.push(Change {
+                old: None,
+                new: Some(image),
+                stamp: Stamp { transaction: 0, order: image },
+            });
         }
         Ok((batch.finish()?, false))
     }
@@ -86,13 +116,16 @@ fn push(kind: &Kind, value: &Wire, column: &mut ArrayBuilder) -> Option<usize> {
         (Kind::Float, &Wire::Float(value)) => column.push(Value::Float(value.into())),
         (Kind::Double, &Wire::Double(value)) => column.push(Value::Float(value)),
         (Kind::Bit { .. }, Wire::Bytes(bytes)) => {
-            column.push(Value::UInt(bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))));
+            column.push(Value::UInt(
+                bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)),
+            ));
         }
         (Kind::Decimal { .. }, Wire::Bytes(bytes)) => {
             column.push_with(|out| text::normalise(kind.ty(), str::from_utf8(bytes).ok()?, out))?;
         }
         (&Kind::Time { digits }, &Wire::Time(negative, days, hours, minutes, seconds, micros)) => {
-            let time = Clock { negative, ..clock(days * 24 + u32::from(hours), minutes, seconds, micros) };
+            let time =
+                Clock { negative, ..clock(days * 24 + u32::from(hours), minutes, seconds, micros) };
             column.push_with(|out| time.write(digits, out));
         }
         (_, &Wire::Date(year, month, day, hours, minutes, seconds, micros)) => {
@@ -106,7 +139,13 @@ fn push(kind: &Kind, value: &Wire, column: &mut ArrayBuilder) -> Option<usize> {
             }
         }
         (
-            Kind::Text | Kind::Enum(_) | Kind::Set(_) | Kind::Json | Kind::Binary { .. } | Kind::Bytes | Kind::Geometry,
+            Kind::Text
+            | Kind::Enum(_)
+            | Kind::Set(_)
+            | Kind::Json
+            | Kind::Binary { .. }
+            | Kind::Bytes
+            | Kind::Geometry,
             Wire::Bytes(bytes),
         ) => {
             column.push_bytes(bytes);
@@ -122,8 +161,12 @@ fn push(kind: &Kind, value: &Wire, column: &mut ArrayBuilder) -> Option<usize> {
 fn operands(table: &Table, column: usize) -> (String, String) {
     let name = quote(&table.schema.columns[column].name);
     let right = match table.fields[column].kind {
-        Kind::Enum(_) | Kind::Set(_) => return (format!("CAST({name} AS UNSIGNED)"), "CAST(? AS UNSIGNED)".into()),
-        Kind::Integer { unsigned: true, .. } | Kind::Bit { .. } | Kind::Year => "CAST(? AS UNSIGNED)",
+        Kind::Enum(_) | Kind::Set(_) => {
+            return (format!("CAST({name} AS UNSIGNED)"), "CAST(? AS UNSIGNED)".into());
+        }
+        Kind::Integer { unsigned: true, .. } | Kind::Bit { .. } | Kind::Year => {
+            "CAST(? AS UNSIGNED)"
+        }
         Kind::Integer { .. } => "CAST(? AS SIGNED)",
         Kind::Decimal { precision, scale } => &format!("CAST(? AS DECIMAL({precision}, {scale}))"),
         Kind::Float | Kind::Double => "? + 0e0",
@@ -138,9 +181,12 @@ fn operands(table: &Table, column: usize) -> (String, String) {
 pub(super) fn cursor(table: &Table, batch: &Batch) -> Option<Cursor> {
     let last = batch.rows.len().checked_sub(1)? as u32;
     let part = |&column: &usize| match (&table.fields[column].kind, batch.rows.get(last, column)) {
-        (Kind::Enum(labels), Value::Text(text)) => labels.iter().position(|it| it == text).map_or(0, |it| it + 1).to_string(),
+        (Kind::Enum(labels), Value::Text(text)) => {
+            labels.iter().position(|it| it == text).map_or(0, |it| it + 1).to_string()
+        }
         (Kind::Set(labels), Value::Text(text)) => {
-            let bits = text.split(',').filter_map(|member| labels.iter().position(|it| it == member));
+            let bits =
+                text.split(',').filter_map(|member| labels.iter().position(|it| it == member));
             bits.map(|bit| 1_u64 << bit).sum::<u64>().to_string()
         }
         (Kind::Timestamp { .. }, Value::Text(text)) => text.trim_end_matches('Z').to_owned(),

@@ -53,20 +53,32 @@ pub(super) struct Frontier {
 impl Server {
     pub(super) async fn connect(url: &ServerUrl) -> Result<Self> {
         let connected = client::connect(url, SETTINGS).await;
-        let mut connection = connected.map_err(|error| error.help("check the source's address, and that it is up"))?;
+        let mut connection = connected
+            .map_err(|error| error.help("check the source's address, and that it is up"))?;
         let variables = client::query(&mut connection, SURVEY).await?;
         let variables: BTreeMap<_, _> = variables.iter().map(|row| (&*row[0], &*row[1])).collect();
         let variable = |name| variables.get(name).copied().unwrap_or_default();
         if variable("version").contains("MariaDB") || connection.server_version() < (5, 7, 0) {
-            return Err(Error::misconfigured(format!("weir cannot follow version {}", variable("version")))
-                .help("the source must be MySQL 5.7 or later"));
+            return Err(Error::misconfigured(format!(
+                "weir cannot follow version {}",
+                variable("version")
+            ))
+            .help("the source must be MySQL 5.7 or later"));
         }
         if variable("log_bin") != "ON" {
-            return Err(Error::misconfigured("the binlog is off (`log_bin`)").help("restart the server with `--log-bin`"));
+            return Err(Error::misconfigured("the binlog is off (`log_bin`)")
+                .help("restart the server with `--log-bin`"));
         }
-        if let Some((name, wanted)) = REQUIRED.into_iter().find(|(name, wanted)| variable(name) != *wanted) {
-            return Err(Error::misconfigured(format!("`{name}` is '{}', and weir needs '{wanted}'", variable(name)))
-                .help(format!("run `SET PERSIST {name} = '{wanted}'`, then reconnect the clients that write")));
+        if let Some((name, wanted)) =
+            REQUIRED.into_iter().find(|(name, wanted)| variable(name) != *wanted)
+        {
+            return Err(Error::misconfigured(format!(
+                "`{name}` is '{}', and weir needs '{wanted}'",
+                variable(name)
+            ))
+            .help(format!(
+                "run `SET PERSIST {name} = '{wanted}'`, then reconnect the clients that write"
+            )));
         }
         let renamed = connection.server_version() >= (8, 2, 0);
         Ok(Self {
@@ -133,8 +145,11 @@ impl Status {
             only => only.split(',').any(|kept| kept == database),
         };
         tables.iter().find(|table| !logged(&table.database)).map_or(Ok(()), |table| {
-            Err(Error::misconfigured(format!("the binlog leaves out the database `{}`", table.database))
-                .help("change the server's `binlog-do-db` or `binlog-ignore-db`"))
+            Err(Error::misconfigured(format!(
+                "the binlog leaves out the database `{}`",
+                table.database
+            ))
+            .help("change the server's `binlog-do-db` or `binlog-ignore-db`"))
         })
     }
 }
@@ -142,7 +157,9 @@ impl Status {
 impl Frontier {
     fn read(rows: &[TextRow]) -> Result<Self> {
         let [status, anonymous, owned, ..] = rows else {
-            return Err(Error::misconfigured("the server does not say how many transactions are committing"));
+            return Err(Error::misconfigured(
+                "the server does not say how many transactions are committing",
+            ));
         };
         let anonymous: u64 = anonymous[1].parse().map_err(Error::fatal)?;
         let in_flight = anonymous + owned[0].matches('#').count() as u64;

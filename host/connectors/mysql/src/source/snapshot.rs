@@ -53,7 +53,12 @@ impl Copy<'_> {
         }
     }
 
-    async fn chunks(&mut self, table: &Table, mut after: Vec<Cursor>, most_rows: usize) -> Result<()> {
+    async fn chunks(
+        &mut self,
+        table: &Table,
+        mut after: Vec<Cursor>,
+        most_rows: usize,
+    ) -> Result<()> {
         let (mut limit, mut first) = (FIRST_CHUNK_ROWS.min(most_rows), after.is_empty());
         loop {
             self.follower.watch = Some(Watch::new(table.schema.name.clone()));
@@ -63,18 +68,23 @@ impl Copy<'_> {
             selection.discard_rest().await?;
             let end = self.server.status().await?.end;
             self.follower.follow(Some(&end), self.outlet).await?;
-            let Some(changed) = self.follower.watch.take().and_then(|watch| watch.keys) else { continue };
+            let Some(changed) = self.follower.watch.take().and_then(|watch| watch.keys) else {
+                continue;
+            };
 
             let (rows, cursor) = (batch.rows.len(), select::cursor(table, &batch));
             let last = exhausted && rows < limit;
-            limit = (rows * BATCH_BYTES / batch.rows.bytes().max(1)).min(rows * 8).clamp(1, most_rows);
+            limit =
+                (rows * BATCH_BYTES / batch.rows.bytes().max(1)).min(rows * 8).clamp(1, most_rows);
             if !changed.is_empty() {
                 let (images, key) = (&batch.rows, &table.schema.key);
-                batch.changes.retain(|it| it.new.is_some_and(|row| !changed.contains(&images.identity(row, key))));
+                batch.changes.retain(|it| {
+                    it.new.is_some_and(|row| !changed.contains(&images.identity(row, key)))
+                });
             }
             after = Vec::from_iter(cursor.clone());
             let chunk = Chunk { first: std::mem::take(&mut first), last, cursor };
-send(self.follower, batch, chunk, self.outlet).await;
+            send(self.follower, batch, chunk, self.outlet).await;
             if last {
                 return Ok(());
             }
@@ -94,8 +104,10 @@ send(self.follower, batch, chunk, self.outlet).await;
 
     async fn whole(&mut self, table: &Table, most_rows: usize) -> Result<()> {
         if !table.transactional {
-            return Err(Error::misconfigured("it has no key, and its engine has no consistent view")
-                .help("give it a primary key, or convert it to InnoDB"));
+            return Err(Error::misconfigured(
+                "it has no key, and its engine has no consistent view",
+            )
+            .help("give it a primary key, or convert it to InnoDB"));
         }
         self.open_view(table).await?;
         let (mut selection, mut first) = (Selection::all(self.server, table).await?, true);
@@ -127,7 +139,12 @@ send(self.follower, batch, chunk, self.outlet).await;
             let visible = self.is_visible(&before, |watch| watch.last_change).await?;
             let last_change = self.follower.watch.as_ref().map(|watch| watch.last_change);
             self.follower.follow(Some(&after), self.outlet).await?;
-            if self.follower.watch.take_if(|it| locked || visible && Some(it.last_change) == last_change).is_some() {
+            if self
+                .follower
+                .watch
+                .take_if(|it| locked || visible && Some(it.last_change) == last_change)
+                .is_some()
+            {
                 return Ok(());
             }
             self.server.query("ROLLBACK").await?;
@@ -140,7 +157,10 @@ send(self.follower, batch, chunk, self.outlet).await;
     /// A connection that holds off the table's writers, if the user may do that.
     async fn lock(&mut self, table: &Table) -> Result<Option<Server>> {
         let mut holder = Server::connect(&self.server.url).await?;
-        match holder.query(format!("SET lock_wait_timeout = 2; LOCK TABLES {} READ", table.quoted())).await {
+        match holder
+            .query(format!("SET lock_wait_timeout = 2; LOCK TABLES {} READ", table.quoted()))
+            .await
+        {
             Err(error) if error.kind == ErrorKind::Misconfigured => Ok(None),
             locked => locked.map(|_| Some(holder)),
         }
@@ -153,8 +173,6 @@ send(self.follower, batch, chunk, self.outlet).await;
         let later = self.follower.watch.as_ref().map_or(0, |watch| watch.transactions - nth(watch));
         Ok(frontier.in_flight <= if self.server.ordered_commits { later } else { 0 })
     }
-
-    
 }
 
 async fn send(follower: &mut Follower, batch: Batch, chunk: Chunk, outlet: &Outlet) {

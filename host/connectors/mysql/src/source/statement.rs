@@ -8,17 +8,35 @@ use weir_model::TableName;
 
 /// How clauses of ALTER TABLE begin that change neither a row nor how it is read.
 const HARMLESS: &[&str] = &[
-    "ADD INDEX", "ADD KEY", "ADD UNIQUE", "ADD FULLTEXT", "ADD SPATIAL", "ALTER INDEX", "DROP INDEX",
-    "DROP KEY", "RENAME INDEX", "RENAME KEY", "DISABLE KEYS", "ENABLE KEYS", "ALGORITHM", "LOCK",
-    "AUTO_INCREMENT", "COMMENT", "FORCE",
+    "ADD INDEX",
+    "ADD KEY",
+    "ADD UNIQUE",
+    "ADD FULLTEXT",
+    "ADD SPATIAL",
+    "ALTER INDEX",
+    "DROP INDEX",
+    "DROP KEY",
+    "RENAME INDEX",
+    "RENAME KEY",
+    "DISABLE KEYS",
+    "ENABLE KEYS",
+    "ALGORITHM",
+    "LOCK",
+    "AUTO_INCREMENT",
+    "COMMENT",
+    "FORCE",
 ];
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Statement {
-    Begin { xa: bool },
+    Begin {
+        xa: bool,
+    },
     Commit,
     /// Undoes rows that were logged all the same.
-    Rollback { to_savepoint: bool },
+    Rollback {
+        to_savepoint: bool,
+    },
     Truncate(TableName),
     Create(TableName),
     /// Alters, renames or drops these tables.
@@ -36,7 +54,8 @@ pub(super) fn read(sql: &str, database: &str) -> Statement {
     // What precedes a token that cannot be read is enough to tell the statement and its table.
     let mut tokens = Vec::new();
     drop(Tokenizer::new(&MySqlDialect {}, sql).tokenize_with_location_into_buf(&mut tokens));
-    let tokens = tokens.into_iter().map(|it| it.token).filter(|it| !matches!(it, Token::Whitespace(_)));
+    let tokens =
+        tokens.into_iter().map(|it| it.token).filter(|it| !matches!(it, Token::Whitespace(_)));
     Words { rest: &tokens.collect::<Vec<_>>(), database }.statement()
 }
 
@@ -66,8 +85,12 @@ impl Words<'_> {
             Statement::Reshape(self.names())
         } else if self.take_any(&["DROP DATABASE", "DROP SCHEMA"]) {
             self.take("IF EXISTS");
-            self.name().map_or(Statement::Irrelevant, |name| Statement::DropDatabase(name.table.to_string()))
-        } else if self.take_any(&["INSERT", "UPDATE", "DELETE", "REPLACE", "LOAD", "WITH", "SELECT", "DO"]) {
+            self.name().map_or(Statement::Irrelevant, |name| {
+                Statement::DropDatabase(name.table.to_string())
+            })
+        } else if self
+            .take_any(&["INSERT", "UPDATE", "DELETE", "REPLACE", "LOAD", "WITH", "SELECT", "DO"])
+        {
             Statement::Opaque(self.names())
         } else {
             Statement::Irrelevant
@@ -80,13 +103,15 @@ impl Words<'_> {
             depth += i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen);
             depth == 0 && *token == Token::Comma
         });
-        let mut harmful = clauses.filter(|rest| !Self { rest, ..self }.take_any(HARMLESS)).peekable();
+        let mut harmful =
+            clauses.filter(|rest| !Self { rest, ..self }.take_any(HARMLESS)).peekable();
         if harmful.peek().is_none() {
             return Statement::Irrelevant;
         }
         let other_table = |rest| {
             let mut clause = Self { rest, ..self };
-            let renames = !clause.take("RENAME COLUMN") && clause.take_any(&["RENAME TO", "RENAME AS", "RENAME"]);
+            let renames = !clause.take("RENAME COLUMN")
+                && clause.take_any(&["RENAME TO", "RENAME AS", "RENAME"]);
             if renames || clause.take("EXCHANGE PARTITION") { clause.names() } else { Vec::new() }
         };
         Statement::Reshape(table.into_iter().chain(harmful.flat_map(other_table)).collect())

@@ -73,7 +73,11 @@ impl<'a> Datum<'a> {
             value.filter(|it| (-MAX_SCALE..=MAX_SCALE).contains(&it.fractional_digit_count()))
         };
         let datum = match kind {
-            Kind::Number => text.parse().map(Self::Int).ok().or_else(|| Some(Self::Decimal(Cow::Owned(decimal()?)))),
+            Kind::Number => text
+                .parse()
+                .map(Self::Int)
+                .ok()
+                .or_else(|| Some(Self::Decimal(Cow::Owned(decimal()?)))),
             Kind::Text | Kind::Null => Some(Self::Text(text.to_owned().into())),
             Kind::Bytes => Some(Self::Bytes(text.as_bytes().to_vec().into())),
             Kind::Moment => Civil::parse(text).map(Self::Moment),
@@ -120,7 +124,9 @@ impl<'a> Datum<'a> {
             (Self::Bytes(a), Datum::Bytes(b)) => Some(a.cmp(b)),
             (Self::Moment(a), Datum::Moment(b)) => Some(a.cmp(b)),
             (Self::Span(a), Datum::Span(b)) => Some(a.cmp(b)),
-            (Self::Float(_), _) | (_, Datum::Float(_)) => self.float()?.partial_cmp(&other.float()?),
+            (Self::Float(_), _) | (_, Datum::Float(_)) => {
+                self.float()?.partial_cmp(&other.float()?)
+            }
             _ => Some(self.decimal()?.cmp(&other.decimal()?)),
         }
     }
@@ -162,7 +168,11 @@ impl<'a> Datum<'a> {
     }
 }
 
-fn apply<T: bigdecimal::num_traits::NumOps + Zero>(a: Option<T>, how: Arithmetic, b: Option<T>) -> Option<T> {
+fn apply<T: bigdecimal::num_traits::NumOps + Zero>(
+    a: Option<T>,
+    how: Arithmetic,
+    b: Option<T>,
+) -> Option<T> {
     let (a, b) = (a?, b?);
     match how {
         Arithmetic::Add => Some(a + b),

@@ -21,7 +21,10 @@ enum Node {
     Constant(Datum<'static>),
     Not(Box<Node>),
     /// `AND` is decided by a false operand, and `OR` by a true one.
-    Connective { decisive: bool, operands: [Box<Node>; 2] },
+    Connective {
+        decisive: bool,
+        operands: [Box<Node>; 2],
+    },
     IsNull(Box<Node>),
     Compare(Comparison, Vec<Node>),
     /// Whether the first is among the rest.
@@ -58,7 +61,8 @@ struct Compiler<'a> {
 impl Compiler<'_> {
     fn compile(&self, expr: &Expr) -> Result<(Node, Kind)> {
         let number = |node| (node, Kind::Number);
-        let numbers = |a, b| Ok::<_, Error>([self.expect(a, Kind::Number)?, self.expect(b, Kind::Number)?]);
+        let numbers =
+            |a, b| Ok::<_, Error>([self.expect(a, Kind::Number)?, self.expect(b, Kind::Number)?]);
         Ok(match expr {
             Expr::Column(name) => {
                 let index = self.schema.column(name).map_err(|e| e.at(&self.place.narrow(name)))?;
@@ -70,7 +74,9 @@ impl Compiler<'_> {
             Expr::Number(digits) => number(Node::Constant(Datum::parse(digits, Kind::Number)?)),
             Expr::Text(text) => (Node::Constant(Datum::parse(text, Kind::Text)?), Kind::Text),
             Expr::Not(operand) => number(Node::Not(self.expect(operand, Kind::Number)?)),
-            Expr::And(a, b) => number(Node::Connective { decisive: false, operands: numbers(a, b)? }),
+            Expr::And(a, b) => {
+                number(Node::Connective { decisive: false, operands: numbers(a, b)? })
+            }
             Expr::Or(a, b) => number(Node::Connective { decisive: true, operands: numbers(a, b)? }),
             Expr::IsNull(operand) => number(Node::IsNull(Box::new(self.compile(operand)?.0))),
             Expr::Compare(a, how, b) => number(Node::Compare(*how, self.alike(&[a, b])?.0)),
@@ -78,15 +84,19 @@ impl Compiler<'_> {
                 let operands: Vec<_> = std::iter::once(&**value).chain(list).collect();
                 number(Node::In(self.alike(&operands)?.0))
             }
-            Expr::Like(value, pattern) => number(Node::Like(self.expect(value, Kind::Text)?, like(pattern)?)),
+            Expr::Like(value, pattern) => {
+                number(Node::Like(self.expect(value, Kind::Text)?, like(pattern)?))
+            }
             Expr::Arithmetic(a, how, b) => number(Node::Arithmetic(*how, numbers(a, b)?)),
             Expr::Call(Function::Coalesce, arguments) => {
                 let (nodes, kind) = self.alike(&Vec::from_iter(arguments))?;
                 (Node::Call(Function::Coalesce, nodes), kind)
             }
             Expr::Call(function, arguments) => {
-                let nodes = arguments.iter().map(|argument| Ok(*self.expect(argument, Kind::Text)?));
-                let kind = if *function == Function::CharLength { Kind::Number } else { Kind::Text };
+                let nodes =
+                    arguments.iter().map(|argument| Ok(*self.expect(argument, Kind::Text)?));
+                let kind =
+                    if *function == Function::CharLength { Kind::Number } else { Kind::Text };
                 (Node::Call(*function, nodes.collect::<Result<_>>()?), kind)
             }
         })
@@ -108,7 +118,9 @@ impl Compiler<'_> {
 
     /// Quoted text stands for whatever its place calls for; nothing else converts.
     fn convert(&self, expr: &Expr, (node, kind): (Node, Kind), wanted: Kind) -> Result<Node> {
-        let mismatch = |subject: &str| Error::invalid(format!("{subject} is {kind}, where {wanted} is needed"));
+        let mismatch = |subject: &str| {
+            Error::invalid(format!("{subject} is {kind}, where {wanted} is needed"))
+        };
         match expr {
             _ if kind == wanted || kind == Kind::Null => Ok(node),
             Expr::Text(text) => Datum::parse(text, wanted).map(Node::Constant),
@@ -150,12 +162,18 @@ impl Node {
             }
             Self::In(operands) => {
                 let sought = value(&operands[0]);
-                decide(true, operands[1..].iter().map(|it| sought.compare(&value(it)).map(Ordering::is_eq)))
+                decide(
+                    true,
+                    operands[1..].iter().map(|it| sought.compare(&value(it)).map(Ordering::is_eq)),
+                )
             }
-            Self::Like(operand, pattern) => value(operand).text().map(|text| pattern.matches(text)).into(),
+            Self::Like(operand, pattern) => {
+                value(operand).text().map(|text| pattern.matches(text)).into()
+            }
             Self::Arithmetic(how, [a, b]) => value(a).calculate(*how, &value(b)),
             Self::Call(function, arguments) => {
-                let mut present = arguments.iter().map(value).filter(|it| !matches!(it, Datum::Null));
+                let mut present =
+                    arguments.iter().map(value).filter(|it| !matches!(it, Datum::Null));
                 let first = present.next().unwrap_or(Datum::Null);
                 match (function, first.text()) {
                     (Function::Lower, Some(text)) => Datum::Text(text.to_lowercase().into()),

@@ -39,8 +39,12 @@ pub(super) fn write(document: &[u8], out: &mut Vec<u8>) -> Option<()> {
 fn value(kind: u8, data: &[u8], depth: usize, out: &mut Vec<u8>) -> Option<()> {
     let mut input = Input(data);
     let written = match kind {
-        SMALL_OBJECT..=LARGE_ARRAY if depth < MAX_DEPTH => return container(kind, data, depth + 1, out),
-        LITERAL => out.write_all(["null", "true", "false"].get(input.little(1)? as usize)?.as_bytes()),
+        SMALL_OBJECT..=LARGE_ARRAY if depth < MAX_DEPTH => {
+            return container(kind, data, depth + 1, out);
+        }
+        LITERAL => {
+            out.write_all(["null", "true", "false"].get(input.little(1)? as usize)?.as_bytes())
+        }
         INT16 => write!(out, "{}", i16::from_le_bytes(input.array()?)),
         UINT16 => write!(out, "{}", input.little(2)?),
         INT32 => write!(out, "{}", i32::from_le_bytes(input.array()?)),
@@ -72,7 +76,12 @@ fn container(kind: u8, data: &[u8], depth: usize, out: &mut Vec<u8>) -> Option<(
         }
         let (kind, entry) = (entries.little(1)? as u8, entries.take(width)?);
         let inline = matches!((kind, width), (LITERAL | INT16 | UINT16, _) | (INT32 | UINT32, 4));
-        value(kind, if inline { entry } else { data.get(Input(entry).little(width)? as usize..)? }, depth, out)?;
+        value(
+            kind,
+            if inline { entry } else { data.get(Input(entry).little(width)? as usize..)? },
+            depth,
+            out,
+        )?;
     }
     out.push(if is_object { b'}' } else { b']' });
     Some(())

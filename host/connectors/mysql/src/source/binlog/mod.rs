@@ -48,17 +48,26 @@ fn read_name(input: &mut Input<'_>) -> Option<TableName> {
 impl TableMap {
     pub(super) fn new(table: Arc<Table>, map: &[u8]) -> Result<Self> {
         let mut input = Input(map);
-        let mut parts = || Some((read_name(&mut input)?, input.packed_bytes()?, input.packed_bytes()?));
+        let mut parts =
+            || Some((read_name(&mut input)?, input.packed_bytes()?, input.packed_bytes()?));
         let (name, types, metadata) = parts().ok_or_else(damaged)?;
         if types.len() != table.fields.len() {
             let (logged, known) = (types.len(), table.fields.len());
-            return Err(Error::fatal(format!("the log has {logged} columns for {name}, whose definition has {known}")));
+            return Err(Error::fatal(format!(
+                "the log has {logged} columns for {name}, whose definition has {known}"
+            )));
         }
         let (mut metadata, mut widths) = (Input(metadata), Vec::new());
-        for ((field, column), &logged) in table.fields.iter().zip(&table.schema.columns).zip(types) {
-            let width = ColumnType::try_from(logged).ok().and_then(|it| width(&field.kind, it, &mut metadata));
+        for ((field, column), &logged) in table.fields.iter().zip(&table.schema.columns).zip(types)
+        {
+            let width = ColumnType::try_from(logged)
+                .ok()
+                .and_then(|it| width(&field.kind, it, &mut metadata));
             widths.push(width.ok_or_else(|| {
-                Error::fatal(format!("the log has another type for column `{}` of {name} than its definition", column.name))
+                Error::fatal(format!(
+                    "the log has another type for column `{}` of {name} than its definition",
+                    column.name
+                ))
             })?);
         }
         Ok(Self { table, widths })
@@ -67,19 +76,27 @@ impl TableMap {
     pub(super) fn has_whole_images(&self, event: &Event) -> Result<bool> {
         let count = self.widths.len();
         let (_, present) = self.body(event).ok_or_else(damaged)?;
-        let whole = |bitmap: &[u8]| bitmap.iter().map(|byte| byte.count_ones() as usize).sum::<usize>() >= count
-            && (0..count).all(|column| is_set(bitmap, column));
+        let whole = |bitmap: &[u8]| {
+            bitmap.iter().map(|byte| byte.count_ones() as usize).sum::<usize>() >= count
+                && (0..count).all(|column| is_set(bitmap, column))
+        };
         Ok(present.chunks(count.div_ceil(8)).all(whole))
     }
 
-    pub(super) fn decode(&self, event: &Event, transaction: u32, events: &mut EventsBuilder) -> Result<()> {
+    pub(super) fn decode(
+        &self,
+        event: &Event,
+        transaction: u32,
+        events: &mut EventsBuilder,
+    ) -> Result<()> {
         let (mut input, _) = self.body(event).ok_or_else(damaged)?;
         let (has_old, has_new) = images(event);
         events.changes(&self.table.schema, transaction, |batch| {
             if input.0.is_empty() {
                 return Ok(None);
             }
-            let mut image = |wanted: bool| wanted.then(|| self.image(&mut input, batch)).transpose();
+            let mut image =
+                |wanted: bool| wanted.then(|| self.image(&mut input, batch)).transpose();
             Ok(Some((image(has_old)?, image(has_new)?)))
         })
     }
@@ -92,7 +109,8 @@ impl TableMap {
             input.take((extra as usize).checked_sub(2)?)?;
         }
         let bitmap = input.packed().filter(|&count| count == self.widths.len())?.div_ceil(8);
-        let present = input.take(if images(event) == (true, true) { 2 * bitmap } else { bitmap })?;
+        let present =
+            input.take(if images(event) == (true, true) { 2 * bitmap } else { bitmap })?;
         Some((input, present))
     }
 
@@ -104,8 +122,12 @@ impl TableMap {
                 column.push(Value::Null);
             } else if value::decode(field, width, input, column).is_none() {
                 let schema = &self.table.schema;
-                let message = format!("column `{}` of {} holds a value that weir cannot decode", schema.columns[index].name, schema.name);
-                return Err(Error::fatal(message).help("check that its bytes are valid in the column's character set"));
+                let message = format!(
+                    "column `{}` of {} holds a value that weir cannot decode",
+                    schema.columns[index].name, schema.name
+                );
+                return Err(Error::fatal(message)
+                    .help("check that its bytes are valid in the column's character set"));
             }
         }
         Ok(batch.end_image())
@@ -139,7 +161,9 @@ fn width(kind: &Kind, logged: ColumnType, metadata: &mut Input<'_>) -> Option<us
         | (Kind::Date, MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE) => Some(0),
         (Kind::Float, MYSQL_TYPE_FLOAT) => is(&[4]),
         (Kind::Double, MYSQL_TYPE_DOUBLE) => is(&[8]),
-        (&Kind::Decimal { precision, scale }, MYSQL_TYPE_NEWDECIMAL) => is(&[precision as u8, scale as u8]),
+        (&Kind::Decimal { precision, scale }, MYSQL_TYPE_NEWDECIMAL) => {
+            is(&[precision as u8, scale as u8])
+        }
         (&Kind::Bit { bits }, MYSQL_TYPE_BIT) => is(&[(bits % 8) as u8, (bits / 8) as u8]),
         (&Kind::Time { digits }, MYSQL_TYPE_TIME2)
         | (&Kind::DateTime { digits }, MYSQL_TYPE_DATETIME2)
@@ -147,13 +171,21 @@ fn width(kind: &Kind, logged: ColumnType, metadata: &mut Input<'_>) -> Option<us
         (Kind::Text | Kind::Bytes, MYSQL_TYPE_VARCHAR) => Some(prefix_for(metadata.little(2)?)),
         (Kind::Text | Kind::Bytes, MYSQL_TYPE_BLOB)
         | (Kind::Json, MYSQL_TYPE_JSON)
-        | (Kind::Geometry, MYSQL_TYPE_GEOMETRY) => Some(metadata.little(1).filter(|&it| it <= 4)? as usize),
+        | (Kind::Geometry, MYSQL_TYPE_GEOMETRY) => {
+            Some(metadata.little(1).filter(|&it| it <= 4)? as usize)
+        }
         (_, MYSQL_TYPE_STRING) => {
             // Two bits of the real type, inverted, hold the top of the length.
             let (real, length) = (metadata.little(1)?, metadata.little(1)?);
             match (kind, ColumnType::try_from(real as u8 | 0x30).ok()?) {
-                (Kind::Enum(_), MYSQL_TYPE_ENUM) | (Kind::Set(_), MYSQL_TYPE_SET) if length <= 8 => Some(length as usize),
-                (Kind::Text | Kind::Binary { .. }, MYSQL_TYPE_STRING) => Some(prefix_for((!real & 0x30) << 4 | length)),
+                (Kind::Enum(_), MYSQL_TYPE_ENUM) | (Kind::Set(_), MYSQL_TYPE_SET)
+                    if length <= 8 =>
+                {
+                    Some(length as usize)
+                }
+                (Kind::Text | Kind::Binary { .. }, MYSQL_TYPE_STRING) => {
+                    Some(prefix_for((!real & 0x30) << 4 | length))
+                }
                 _ => None,
             }
         }
@@ -167,7 +199,10 @@ pub(super) fn without_checksum(event: &Event) -> &[u8] {
     let Some((body, stated)) = data.split_last_chunk() else { return data };
     let mut whole = Vec::new();
     let written = event.write(mysql_async::binlog::BinlogVersion::Version4, &mut whole);
-    let summed = written.ok().and_then(|()| whole.split_last_chunk::<4>()).map(|(it, _)| crc32fast::hash(it));
+    let summed = written
+        .ok()
+        .and_then(|()| whole.split_last_chunk::<4>())
+        .map(|(it, _)| crc32fast::hash(it));
     if summed == Some(u32::from_le_bytes(*stated)) { body } else { data }
 }
 

@@ -10,7 +10,12 @@ use super::{bytes::Input, json};
 use crate::source::catalog::Field;
 
 #[inline]
-pub(super) fn decode(field: &Field, width: usize, input: &mut Input<'_>, column: &mut ArrayBuilder) -> Option<()> {
+pub(super) fn decode(
+    field: &Field,
+    width: usize,
+    input: &mut Input<'_>,
+    column: &mut ArrayBuilder,
+) -> Option<()> {
     match field.kind {
         Kind::Integer { bytes: 8, unsigned: true } => column.push(Value::UInt(input.little(8)?)),
         Kind::Integer { bytes, unsigned } => {
@@ -19,7 +24,9 @@ pub(super) fn decode(field: &Field, width: usize, input: &mut Input<'_>, column:
         }
         Kind::Float => column.push(Value::Float(f32::from_le_bytes(input.array()?).into())),
         Kind::Double => column.push(Value::Float(f64::from_le_bytes(input.array()?))),
-        Kind::Decimal { precision, scale } => column.push_with(|out| decimal(precision, scale, input, out))?,
+        Kind::Decimal { precision, scale } => {
+            column.push_with(|out| decimal(precision, scale, input, out))?
+        }
         // A signed and an unsigned column hold the same word.
         Kind::Bit { bits } => column.push(Value::UInt(input.big(bits.div_ceil(8).into())?)),
         Kind::Year => column.push(Value::Int(match input.little(1)?.cast_signed() {
@@ -28,7 +35,12 @@ pub(super) fn decode(field: &Field, width: usize, input: &mut Input<'_>, column:
         })),
         Kind::Date => {
             let packed = input.little(3)? as u32;
-            let date = Civil { year: packed >> 9, month: packed >> 5 & 15, day: packed & 31, ..Civil::default() };
+            let date = Civil {
+                year: packed >> 9,
+                month: packed >> 5 & 15,
+                day: packed & 31,
+                ..Civil::default()
+            };
             column.push_with(|out| date.write_date(out));
         }
         Kind::Time { digits } => {
@@ -47,9 +59,12 @@ pub(super) fn decode(field: &Field, width: usize, input: &mut Input<'_>, column:
             };
             column.push_with(|out| time.write_utc(digits, out));
         }
-        Kind::Text | Kind::Bytes | Kind::Geometry => match (field.encoding, input.prefixed(width)?) {
+        Kind::Text | Kind::Bytes | Kind::Geometry => match (field.encoding, input.prefixed(width)?)
+        {
             (Some(encoding), bytes) => {
-                column.push(Value::Text(&encoding.decode_without_bom_handling_and_without_replacement(bytes)?));
+                column.push(Value::Text(
+                    &encoding.decode_without_bom_handling_and_without_replacement(bytes)?,
+                ));
             }
             (None, bytes) => column.push_bytes(bytes),
         },
@@ -59,14 +74,21 @@ pub(super) fn decode(field: &Field, width: usize, input: &mut Input<'_>, column:
             column.push_with(|out| out.extend(bytes.iter().chain(padding)));
         }
         Kind::Json => column.push_with(|out| json::write(input.prefixed(width)?, out))?,
-        Kind::Enum(_) | Kind::Set(_) => column.push_with(|out| field.kind.write_labels(input.little(width)?, out))?,
+        Kind::Enum(_) | Kind::Set(_) => {
+            column.push_with(|out| field.kind.write_labels(input.little(width)?, out))?
+        }
     }
     Some(())
 }
 
 /// Groups of nine digits, outward from the point, big-endian. The first bit is set for a positive
 /// number, and a negative one has all its bits inverted.
-pub(super) fn decimal(precision: u16, scale: u16, input: &mut Input<'_>, out: &mut Vec<u8>) -> Option<()> {
+pub(super) fn decimal(
+    precision: u16,
+    scale: u16,
+    input: &mut Input<'_>,
+    out: &mut Vec<u8>,
+) -> Option<()> {
     const BYTES_FOR_DIGITS: [usize; 10] = [0, 1, 1, 2, 2, 3, 3, 4, 4, 4];
     let negative = input.0.first()? & 0x80 == 0;
     let mut first = true;
@@ -107,14 +129,23 @@ fn packed_time(whole_bytes: usize, digits: u8, input: &mut Input<'_>) -> Option<
     let half = 1 << (8 * (whole_bytes + bytes) - 1);
     let signed = input.big(whole_bytes + bytes)?.wrapping_sub(half).cast_signed();
     let (magnitude, bits) = (signed.unsigned_abs(), 8 * bytes);
-    Some(signed.signum() * ((magnitude >> bits << 24) + magnitude % (1 << bits) * unit).cast_signed())
+    Some(
+        signed.signum()
+            * ((magnitude >> bits << 24) + magnitude % (1 << bits) * unit).cast_signed(),
+    )
 }
 
 pub(super) fn unpack_time(packed: i64) -> Clock {
     let magnitude = packed.unsigned_abs();
     let bits = |shift: u32, count: u32| (magnitude >> shift) as u32 % (1 << count);
     let nanos = bits(0, 24) % 1_000_000 * 1000;
-    Clock { negative: packed < 0, hours: bits(36, 10), minutes: bits(30, 6), seconds: bits(24, 6), nanos }
+    Clock {
+        negative: packed < 0,
+        hours: bits(36, 10),
+        minutes: bits(30, 6),
+        seconds: bits(24, 6),
+        nanos,
+    }
 }
 
 pub(super) fn unpack_datetime(packed: i64) -> Civil {

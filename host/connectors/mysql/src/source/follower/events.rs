@@ -30,7 +30,9 @@ impl Follower {
         let before = self.point.number;
         self.dispatch(event).map_err(|error| match error.kind {
             ErrorKind::Transient => error,
-            _ => error.within(format_args!("at {}", Point { number: before, ..self.point.clone() })),
+            _ => {
+                error.within(format_args!("at {}", Point { number: before, ..self.point.clone() }))
+            }
         })?;
         if self.open.is_none() && self.boundary != self.point {
             (self.boundary, self.moved) = (self.point.clone(), true);
@@ -49,24 +51,44 @@ impl Follower {
             }
         }
         match kind {
-            GTID_EVENT | ANONYMOUS_GTID_EVENT | GTID_TAGGED_LOG_EVENT => self.begin(&event, start)?,
+            GTID_EVENT | ANONYMOUS_GTID_EVENT | GTID_TAGGED_LOG_EVENT => {
+                self.begin(&event, start)?
+            }
             QUERY_EVENT => self.query(&event, start)?,
             TABLE_MAP_EVENT => self.map_table(event.data())?,
-            WRITE_ROWS_EVENT | UPDATE_ROWS_EVENT | DELETE_ROWS_EVENT | WRITE_ROWS_EVENT_V1
-            | UPDATE_ROWS_EVENT_V1 | DELETE_ROWS_EVENT_V1 | PARTIAL_UPDATE_ROWS_EVENT => self.rows(event, kind)?,
+            WRITE_ROWS_EVENT
+            | UPDATE_ROWS_EVENT
+            | DELETE_ROWS_EVENT
+            | WRITE_ROWS_EVENT_V1
+            | UPDATE_ROWS_EVENT_V1
+            | DELETE_ROWS_EVENT_V1
+            | PARTIAL_UPDATE_ROWS_EVENT => self.rows(event, kind)?,
             XID_EVENT | XA_PREPARE_LOG_EVENT => self.commit(),
             TRANSACTION_PAYLOAD_EVENT => self.open()?.compressed = true,
             ROTATE_EVENT => self.rotate(&event)?,
             EXECUTE_LOAD_QUERY_EVENT => {
-                return Err(Error::fatal("LOAD DATA was logged as a statement, without its rows").help(ROW_FORMAT));
+                return Err(Error::fatal("LOAD DATA was logged as a statement, without its rows")
+                    .help(ROW_FORMAT));
             }
-            INCIDENT_EVENT => return Err(Error::fatal("the server notes that its log lacks changes").help(AFRESH)),
-            FORMAT_DESCRIPTION_EVENT | PREVIOUS_GTIDS_EVENT | HEARTBEAT_EVENT | STOP_EVENT | ROWS_QUERY_EVENT
-            | INTVAR_EVENT | RAND_EVENT | USER_VAR_EVENT | BEGIN_LOAD_QUERY_EVENT | APPEND_BLOCK_EVENT
-            | VIEW_CHANGE_EVENT | TRANSACTION_CONTEXT_EVENT => {}
+            INCIDENT_EVENT => {
+                return Err(Error::fatal("the server notes that its log lacks changes").help(AFRESH));
+            }
+            FORMAT_DESCRIPTION_EVENT
+            | PREVIOUS_GTIDS_EVENT
+            | HEARTBEAT_EVENT
+            | STOP_EVENT
+            | ROWS_QUERY_EVENT
+            | INTVAR_EVENT
+            | RAND_EVENT
+            | USER_VAR_EVENT
+            | BEGIN_LOAD_QUERY_EVENT
+            | APPEND_BLOCK_EVENT
+            | VIEW_CHANGE_EVENT
+            | TRANSACTION_CONTEXT_EVENT => {}
             _ if header.flags().contains(EventFlags::LOG_EVENT_IGNORABLE_F) => {}
             _ => {
-                let message = format!("weir does not know events of type {}", header.event_type_raw());
+                let message =
+                    format!("weir does not know events of type {}", header.event_type_raw());
                 return Err(Error::fatal(message).help("a later version of weir may"));
             }
         }
@@ -89,11 +111,15 @@ impl Follower {
 
     fn begin(&mut self, event: &Event, start: u64) -> Result<()> {
         if self.open.is_some() {
-            return Err(Error::fatal("a transaction has no end, or could not be decompressed").help(AFRESH));
+            return Err(
+                Error::fatal("a transaction has no end, or could not be decompressed").help(AFRESH)
+            );
         }
         let gtid: GtidEvent = event.read_event().map_err(|_| binlog::damaged())?;
         let id = match self.numbering {
-            Numbering::Offset => TransactionId { partition: self.point.base.clone(), number: start },
+            Numbering::Offset => {
+                TransactionId { partition: self.point.base.clone(), number: start }
+            }
             Numbering::Gtid if gtid.gno() != 0 => self.origins.id(&gtid),
             Numbering::Gtid => return Err(Error::fatal("a transaction has no GTID").help(AFRESH)),
         };
@@ -105,7 +131,9 @@ impl Follower {
     }
 
     fn commit(&mut self) {
-        let Some(Open { transaction: Transaction { id, .. }, .. }) = self.open.take() else { return };
+        let Some(Open { transaction: Transaction { id, .. }, .. }) = self.open.take() else {
+            return;
+        };
         if self.numbering == Numbering::Gtid {
             self.done.position.insert(&id.partition, id.number..=id.number);
         }
@@ -133,7 +161,8 @@ impl Follower {
             Statement::Begin { xa } => (open.begun, open.xa, ends) = (true, xa, false),
             Statement::Commit => ends = true,
             Statement::Rollback { .. } if open.changes_rows => {
-                return Err(Error::fatal("weir cannot follow a ROLLBACK of rows that were logged").help(AFRESH));
+                return Err(Error::fatal("weir cannot follow a ROLLBACK of rows that were logged")
+                    .help(AFRESH));
             }
             Statement::Rollback { to_savepoint } => ends |= !to_savepoint,
             other => self.statement(other, &sql)?,
@@ -148,9 +177,13 @@ impl Follower {
         let id = self.open()?.transaction.id.clone();
         let followed = |name: &TableName| self.named(name).filter(|table| !table.skips(&id));
         let is_new = |name: &TableName| {
-            self.tables.selects(name) && self.named(name).is_none() && !self.tables.surveyed.contains(&id)
+            self.tables.selects(name)
+                && self.named(name).is_none()
+                && !self.tables.surveyed.contains(&id)
         };
-        let restart = |name| Error::transient(format!("{name} is a new table, so the pipeline starts again with it"));
+        let restart = |name| {
+            Error::transient(format!("{name} is a new table, so the pipeline starts again with it"))
+        };
         let reshaped = |table: &Table| {
             let (name, sql) = (&table.schema.name, &sql[..sql.floor_char_boundary(SHOWN_SQL)]);
             Error::fatal(format!("weir cannot follow this DDL on {name}: {sql}")).help(AFRESH)
@@ -172,10 +205,15 @@ impl Follower {
                 lost.map_or(Ok(()), |table| Err(reshaped(&table)))?;
             }
             // Its text is not shown, since it may hold any of the table's values.
-            Statement::Opaque(names) => names.iter().find_map(followed).map_or(Ok(()), |table| {
-                let message = format!("a change to {} was logged as a statement, without its rows", table.schema.name);
-                Err(Error::fatal(message).help(ROW_FORMAT))
-            })?,
+            Statement::Opaque(names) => {
+                names.iter().find_map(followed).map_or(Ok(()), |table| {
+                    let message = format!(
+                        "a change to {} was logged as a statement, without its rows",
+                        table.schema.name
+                    );
+                    Err(Error::fatal(message).help(ROW_FORMAT))
+                })?
+            }
             _ => {}
         }
         Ok(())
@@ -185,7 +223,10 @@ impl Follower {
     fn named(&self, name: &TableName) -> Option<Arc<Table>> {
         let lower = || TableName::new(&name.database.to_lowercase(), &name.table.to_lowercase());
         let known = &self.tables.known;
-        known.get(name).or_else(|| known.get(&lower()).filter(|_| self.tables.ignores_case)).cloned()
+        known
+            .get(name)
+            .or_else(|| known.get(&lower()).filter(|_| self.tables.ignores_case))
+            .cloned()
     }
 
     fn map_table(&mut self, data: &[u8]) -> Result<()> {
@@ -198,10 +239,15 @@ impl Follower {
         let (remembered, map) = match self.tables.known.get(&name) {
             // Not remembered, since a later transaction with the same map is not skipped.
             Some(table) if id.is_some_and(|id| table.skips(id)) => (&[][..], None),
-            Some(table) => (body, Some(Arc::new(TableMap::new(table.clone(), body).map_err(|it| it.help(AFRESH))?))),
+            Some(table) => (
+                body,
+                Some(Arc::new(TableMap::new(table.clone(), body).map_err(|it| it.help(AFRESH))?)),
+            ),
             None => {
                 if self.tables.selects(&name) {
-                    warn!("passing over changes to {name}, which no longer exists or which the user may not read");
+                    warn!(
+                        "passing over changes to {name}, which no longer exists or which the user may not read"
+                    );
                 }
                 (body, None)
             }
@@ -217,10 +263,12 @@ impl Follower {
         let Some(map) = map.clone() else { return Ok(()) };
         let name = &map.table.schema.name;
         if xa {
-            return Err(Error::fatal(format!("weir cannot follow an XA transaction on {name}")).help(AFRESH));
+            return Err(Error::fatal(format!("weir cannot follow an XA transaction on {name}"))
+                .help(AFRESH));
         }
         if kind == PARTIAL_UPDATE_ROWS_EVENT || !map.has_whole_images(&event)? {
-            return Err(Error::fatal(format!("a change to {name} was logged with partial rows")).help(ROW_FORMAT));
+            return Err(Error::fatal(format!("a change to {name} was logged with partial rows"))
+                .help(ROW_FORMAT));
         }
         self.push(name, Piece::Rows(map.clone(), event))
     }

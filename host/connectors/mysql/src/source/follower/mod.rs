@@ -27,7 +27,8 @@ const CUT_FACTOR: usize = 4;
 /// Turns a limit in rows into one in bytes, since rows are not counted until they are decoded.
 const SMALL_ROW_BYTES: usize = 32;
 /// An idle server sends a heartbeat each second.
-const HEARTBEAT: &str = "@master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000";
+const HEARTBEAT: &str =
+    "@master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000";
 const SILENCE: Duration = Duration::from_secs(20);
 
 pub(super) struct Follower {
@@ -63,14 +64,30 @@ struct Open {
 }
 
 impl Follower {
-    pub(super) async fn connect(url: &ServerUrl, numbering: Numbering, start: Bookmark, tables: Tables) -> Result<Self> {
+    pub(super) async fn connect(
+        url: &ServerUrl,
+        numbering: Numbering,
+        start: Bookmark,
+        tables: Tables,
+    ) -> Result<Self> {
         let mut file = String::new();
         let request = position::request(numbering, &start.position, &mut file)?;
         let stream = client::connect(url, HEARTBEAT).await?.get_binlog_stream(request).await;
         let stream = stream.map_err(|error| explain_denial(client::classify(error)))?;
         let (watch, origins, point, boundary, open, maps, pending, moved) = Default::default();
         let mut follower = Self {
-            tables, watch, stream, numbering, origins, point, boundary, done: start, open, maps, pending, moved,
+            tables,
+            watch,
+            stream,
+            numbering,
+            origins,
+            point,
+            boundary,
+            done: start,
+            open,
+            maps,
+            pending,
+            moved,
             segment_bytes: SEGMENT_BYTES,
         };
         // The first event says which file the log goes on in, if the server still has it.
@@ -113,10 +130,17 @@ impl Follower {
     }
 
     /// Sends a segment that ends where the follower stands.
-    pub(super) async fn send(&mut self, bytes: usize, decode: Box<dyn FnOnce() -> Result<Decoded> + Send>, outlet: &Outlet) {
+    pub(super) async fn send(
+        &mut self,
+        bytes: usize,
+        decode: Box<dyn FnOnce() -> Result<Decoded> + Send>,
+        outlet: &Outlet,
+    ) {
         let end = match self.numbering {
             Numbering::Gtid => self.done.clone(),
-            Numbering::Offset => Bookmark { position: self.boundary.position(), memo: self.done.memo.clone() },
+            Numbering::Offset => {
+                Bookmark { position: self.boundary.position(), memo: self.done.memo.clone() }
+            }
         };
         let open = self.open.as_ref().map(|open| open.transaction.id.clone());
         outlet.send(Segment { end, open, bytes, decode }).await;
@@ -154,7 +178,11 @@ fn received(event: Option<mysql_async::Result<Event>>) -> Result<Event> {
     match event {
         Some(Ok(event)) => Ok(event),
         Some(Err(mysql_async::Error::Server(error))) if error.code == CANNOT_SEND_LOG => {
-            Err(Error::misconfigured(format!("the server cannot send its binlog from that point: {}", error.message)).help(
+            Err(Error::misconfigured(format!(
+                "the server cannot send its binlog from that point: {}",
+                error.message
+            ))
+            .help(
                 "check `start`. If the log was purged, raise `binlog_expire_logs_seconds`, \
                  then drop the target's tables and give the pipeline a new `name` to copy afresh",
             ))

@@ -1,0 +1,176 @@
+//! Positions, grants, TLS, and what stops the stream.
+
+use weir_tests::{Database, MYSQL, MYSQL_GTID, Project, Server, Workload};
+
+use crate::shop;
+
+/// A project that has copied `t`, which holds the id 1.
+fn copied(server: &Server) -> (Project, Database, Database) {
+    let (project, source) = (Project::default(), server.database());
+    let target = project.sqlite();
+    source.run("CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 0)");
+    project.manifest(&source, &target, "");
+    project.once().succeeded();
+    (project, source, target)
+}
+
+#[test]
+fn a_first_run_may_start_at_an_offset_or_a_gtid_set_or_now() {
+    let source = MYSQL_GTID.database();
+    source.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)");
+    let status = source.run("SHOW BINARY LOG STATUS").remove(0).replace('\n', "");
+    let [file, offset, _, _, gtids] = status.split('|').collect::<Vec<_>>()[..] else {
+        panic!("{status}")
+    };
+    source.run("INSERT INTO t VALUES (2); FLUSH BINARY LOGS; SET gtid_next = 'AUTOMATIC:tag'; INSERT INTO t VALUES (3)");
+
+    for (start, expected) in [
+        (format!("start: {{file: {file}, offset: {offset}}}"), &["2", "3"][..]),
+        (format!("start: {{gtid: '{gtids}'}}"), &["2", "3"]),
+        (String::new(), &[]),
+    ] {
+        let project = Project::default();
+        let target = project.sqlite();
+        project.manifest(source.with(&format!("snapshot: never, {start}")), &target, "");
+        project.once().succeeded();
+        assert!(project.once().succeeded().stdout.contains("0 changes"));
+        target.assert_holds("SELECT * FROM t", expected);
+    }
+}
+
+#[test]
+fn read_and_replication_grants_are_enough_and_tls_is_verified() {
+    let (project, source) = (Project::default(), MYSQL.database());
+    let target = project.sqlite();
+    shop::create(&source);
+    source.run(
+        "CREATE USER reader IDENTIFIED BY 'p@ss/w' REQUIRE SSL; GRANT SELECT ON *.* TO reader",
+    );
+    for (name, server) in [("ca.pem", &MYSQL), ("other.pem", &MYSQL_GTID)] {
+        project.write(name, std::fs::read(server.folder.join("data/ca.pem")).unwrap());
+    }
+    project.write("password", "p@ss/w\n");
+    let connect = |parameters: &str| {
+        let url = source.url.replace("root@", "reader:${file:password}@");
+        project.manifest(
+            format!("{{type: mysql, url: '{url}?{parameters}'}}"),
+            &target,
+            shop::FILTER,
+        );
+        project.run("check p.yaml --connect")
+    };
+
+    connect("ssl-mode=REQUIRED")
+        .exited(3, &["GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT"]);
+    source.run("GRANT REPLICATION CLIENT ON *.* TO reader");
+    connect("ssl-mode=REQUIRED")
+        .exited(3, &["GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT"]);
+    source.run("GRANT REPLICATION SLAVE ON *.* TO reader");
+    connect("ssl-mode=DISABLED").exited(3, &["Access denied"]);
+    connect("ssl-ca=other.pem").exited(3, &["certificate"]);
+    connect("ssl-ca=ca.pem&ssl-mode=VERIFY_IDENTITY").exited(3, &["certificate"]);
+    connect("ssl-ca=ca.pem").succeeded();
+
+    let workload = Workload::start(&source, 1, 1, shop::change);
+    project.once().succeeded();
+    drop(workload);
+    project.once().succeeded();
+    shop::wait_until_equal(&source, &target);
+}
+
+#[test]
+fn a_snapshot_waits_for_a_transaction_that_is_logged_but_not_yet_visible() {
+    let server = Server::mysql(&[]);
+    let (project, source) = (Project::default(), server.database());
+    let target = project.sqlite();
+    source.run("CREATE TABLE t (id INT PRIMARY KEY, v INT); CREATE TABLE bag (v INT); INSERT INTO t VALUES (1, 0)");
+    // With no replica to answer, a commit stops for this long between the log and the tables.
+    source.run(
+        "INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so';
+        SET GLOBAL rpl_semi_sync_source_timeout = 3000, GLOBAL rpl_semi_sync_source_enabled = ON",
+    );
+    project.manifest(&source, &target, "");
+
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            Database::connect(&source.url)
+                .run("BEGIN; UPDATE t SET v = 1; INSERT INTO bag VALUES (1); COMMIT")
+        });
+        source.wait_for("SELECT COUNT(*) FROM performance_schema.processlist WHERE state LIKE '%semi-sync ACK%'", &["1"]);
+        project.once().succeeded();
+    });
+
+    target.assert_holds("SELECT * FROM t, bag", &["1|1|1"]);
+}
+
+#[test]
+fn a_new_table_is_picked_up_and_harmless_ddl_passes() {
+    let (project, source, target) = copied(&MYSQL);
+    let _weir = project.follow();
+
+    source.run(
+        "CREATE INDEX a ON t (v); ALTER TABLE t ADD KEY b (v, id); ANALYZE TABLE t; CREATE VIEW w AS SELECT 1;
+        CREATE TABLE u SELECT * FROM t; INSERT INTO u VALUES (2, 2); INSERT INTO t VALUES (3, 3)",
+    );
+    target.wait_for("SELECT id FROM u", &["1", "2"]);
+    source.run("SET binlog_transaction_compression = ON; INSERT INTO u SELECT * FROM t");
+
+    target.wait_for("SELECT id FROM u", &["1", "2", "1", "3"]);
+    target.wait_for("SELECT id FROM t", &["1", "3"]);
+}
+
+#[test]
+fn what_cannot_be_followed_stops_the_stream_after_all_before_it() {
+    for (sql, words) in [
+        ("ALTER TABLE t ADD w INT", "cannot follow this DDL"),
+        ("RENAME TABLE t TO u", "cannot follow this DDL"),
+        ("DROP TABLE t", "cannot follow this DDL"),
+        ("SET binlog_format = STATEMENT; UPDATE t SET v = 9", "logged as a statement"),
+        ("SET binlog_row_image = MINIMAL; UPDATE t SET v = 9", "partial rows"),
+        (
+            "XA START 'x'; UPDATE t SET v = 9; XA END 'x'; XA PREPARE 'x'; XA ROLLBACK 'x'",
+            "XA transaction",
+        ),
+    ] {
+        let (project, source, target) = copied(&MYSQL);
+        source.run(&format!("INSERT INTO t VALUES (2, 0); {sql}"));
+        for _ in 0..2 {
+            project.once().exited(1, &["at binlog.", words, "help:"]);
+            target.assert_holds("SELECT * FROM t", &["1|0", "2|0"]);
+        }
+    }
+}
+
+#[test]
+fn an_unhandled_column_is_named() {
+    let (project, source) = (Project::default(), MYSQL.database());
+    source.run("CREATE TABLE t (id INT PRIMARY KEY, name CHAR(4) CHARACTER SET sjis)");
+    project.manifest(&source, project.sqlite(), "");
+    project.once().exited(1, &["column `name`", "`sjis`"]);
+}
+
+#[test]
+fn bad_settings_a_damaged_log_and_a_purged_log_are_reported() {
+    let server = Server::mysql(&[]);
+    let (project, source, target) = copied(&server);
+    source.run("SET GLOBAL binlog_row_image = MINIMAL");
+    project.run("check p.yaml --connect").exited(3, &["SET PERSIST binlog_row_image = 'FULL'"]);
+    source.run("SET GLOBAL binlog_row_image = FULL");
+
+    let file = source.run("SHOW BINARY LOG STATUS")[0].split('|').next().unwrap().to_owned();
+    source.run("INSERT INTO t VALUES (2, 0x61626364); FLUSH BINARY LOGS");
+    let path = server.folder.join("data").join(file);
+    let mut log = std::fs::read(&path).unwrap();
+    let value = log.windows(4).rposition(|bytes| bytes == b"dcba").unwrap();
+    log[value] ^= 1;
+    std::fs::write(path, log).unwrap();
+    project.once().exited(1, &["does not match its checksum"]);
+    target.assert_holds("SELECT id FROM t", &["1"]);
+
+    let file = source.run("SHOW BINARY LOG STATUS")[0].split('|').next().unwrap().to_owned();
+    source.wait_for(&format!("PURGE BINARY LOGS TO '{file}'; SHOW WARNINGS"), &[""; 0]);
+    project.once().exited(3, &["purged"]);
+
+    project.manifest(MYSQL.database(), &target, "");
+    project.once().exited(3, &["on another server"]);
+}

@@ -1,0 +1,54 @@
+//! Servers, databases and runs of the binary, for the tests and the benchmark.
+//!
+//! `tests/run` builds and installs what these need, and says where in environment variables.
+
+mod database;
+mod project;
+mod server;
+mod workload;
+
+use std::{
+    fmt::Debug,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
+pub use database::Database;
+pub use project::{Ended, Project, Running, guest, probe};
+pub use server::{MYSQL, MYSQL_GTID, POSTGRES, Server};
+pub use workload::Workload;
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    static RUNTIME: LazyLock<tokio::runtime::Runtime> =
+        LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+    RUNTIME.block_on(future)
+}
+
+/// Tries until it succeeds, and otherwise fails with the last error.
+#[track_caller]
+pub fn eventually<T, E: Debug>(mut attempt: impl FnMut() -> Result<T, E>) -> T {
+    let began = Instant::now();
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(error) => assert!(began.elapsed() < PATIENCE, "still failing: {error:#?}"),
+        }
+        std::thread::sleep(
+            (began.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(200)),
+        );
+    }
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+fn provided(variable: &str) -> PathBuf {
+    std::env::var_os(variable)
+        .unwrap_or_else(|| panic!("{variable} is not set: use tests/run"))
+        .into()
+}

@@ -1,0 +1,170 @@
+//! Real servers, on free loopback ports, that end with the process that started them.
+
+use std::{
+    fs,
+    net::TcpListener,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::{
+        LazyLock, Mutex,
+        atomic::{AtomicU32, Ordering},
+    },
+};
+
+use crate::{Database, eventually, provided};
+
+/// On its default settings: no GTIDs, minimal row metadata, no `LOAD DATA LOCAL`.
+pub static MYSQL: LazyLock<Server> = LazyLock::new(|| Server::mysql(&[]));
+pub static MYSQL_GTID: LazyLock<Server> = LazyLock::new(|| {
+    Server::mysql(&[
+        "--gtid-mode=ON",
+        "--enforce-gtid-consistency",
+        "--local-infile",
+        "--default-time-zone=+05:30",
+    ])
+});
+pub static POSTGRES: LazyLock<Server> = LazyLock::new(|| Server::postgres(&[]));
+
+const NOBODY: u32 = 65534;
+/// Runs a server until standard input gives a line or ends, as it does however the tests end.
+/// Without a line, it removes the server's folder too.
+const KEEPER: &str = r#"signal=$1; shift; "$@" >>log 2>&1 & server=$!
+    trap '' INT TERM; read -r keep; kill -"$signal" $server; wait $server; [ -n "$keep" ] || rm -rf "$PWD""#;
+
+pub struct Server {
+    pub port: u16,
+    pub folder: PathBuf,
+    scheme: &'static str,
+    /// A signal that ends the server at once, then its command.
+    arguments: Vec<String>,
+    keeper: Mutex<Option<Child>>,
+}
+
+impl Server {
+    pub fn mysql(flags: &[&str]) -> Self {
+        let (folder, port) = (scratch(), free_port());
+        let program = provided("WEIR_MYSQL").join("bin/mysqld").display().to_string();
+        let data = format!("--datadir={}/data", folder.display());
+        succeed(command(&program, &folder).args(["--no-defaults", &data, "--initialize-insecure"]));
+        let (listen, socket) =
+            (format!("--port={port}"), format!("--socket={}/socket", folder.display()));
+        let fixed = [
+            "KILL",
+            &program,
+            "--no-defaults",
+            &data,
+            &listen,
+            &socket,
+            "--bind-address=127.0.0.1",
+        ];
+        let local =
+            ["--mysqlx=OFF", "--skip-name-resolve", "--secure-file-priv=NULL", "--init-file"];
+        let init = folder.join("init.sql").display().to_string();
+        let root = "SET sql_log_bin = 0;\nCREATE USER IF NOT EXISTS root@'127.0.0.1';\n\
+            GRANT ALL ON *.* TO root@'127.0.0.1' WITH GRANT OPTION;\n";
+        fs::write(&init, root).unwrap();
+        Self::new("mysql", folder, port, &[&fixed[..], &local, &[&init], flags].concat())
+    }
+
+    pub fn postgres(flags: &[&str]) -> Self {
+        let (folder, port) = (scratch(), free_port());
+        let program = |name| provided("WEIR_POSTGRES").join("bin").join(name).display().to_string();
+        let options = [
+            "-Ddata",
+            "--username=root",
+            "--auth=trust",
+            "--encoding=UTF8",
+            "--no-locale",
+            "--no-sync",
+        ];
+        succeed(command(&program("initdb"), &folder).args(options));
+        let fixed =
+            ["QUIT", &program("postgres"), "-Ddata", "-h127.0.0.1", &format!("-p{port}"), "-k", ""];
+        Self::new("postgres", folder, port, &[&fixed, flags].concat())
+    }
+
+    fn new(scheme: &'static str, folder: PathBuf, port: u16, arguments: &[&str]) -> Self {
+        let arguments = arguments.iter().map(ToString::to_string).collect();
+        let server = Self { port, folder, scheme, arguments, keeper: Mutex::default() };
+        server.start();
+        server
+    }
+
+    /// Returns once the server answers.
+    pub fn start(&self) {
+        let mut keeper = command("sh", &self.folder);
+        keeper.args(["-c", KEEPER, "keeper"]).args(&self.arguments).process_group(0);
+        keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        *self.keeper.lock().unwrap() = Some(keeper.spawn().unwrap());
+        let log = || fs::read_to_string(self.folder.join("log"));
+        eventually(|| Database::try_connect(&self.admin_url()).map_err(|error| (error, log())));
+    }
+
+    /// Ends the server without warning, and keeps its data.
+    pub fn crash(&self) {
+        let mut keeper = self.keeper.lock().unwrap().take().unwrap();
+        std::io::Write::write_all(keeper.stdin.as_mut().unwrap(), b"keep\n").unwrap();
+        keeper.wait().unwrap();
+    }
+
+    pub fn admin(&self) -> Database {
+        Database::connect(&self.admin_url())
+    }
+
+    /// A new, empty database.
+    pub fn database(&self) -> Database {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let name = format!("db{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        self.admin().run(&format!("CREATE DATABASE {name}"));
+        Database::connect(&self.url(&name))
+    }
+
+    pub fn url(&self, database: &str) -> String {
+        format!("{}://root@127.0.0.1:{}/{database}", self.scheme, self.port)
+    }
+
+    /// Each kind of server has a database named after it.
+    fn admin_url(&self) -> String {
+        self.url(self.scheme)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        match self.keeper.get_mut().unwrap() {
+            Some(keeper) => drop(keeper.wait()),
+            None => drop(fs::remove_dir_all(&self.folder)),
+        }
+    }
+}
+
+/// Neither server will run as root.
+fn command(program: &str, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    if rustix::process::geteuid().is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command.current_dir(folder);
+    command
+}
+
+fn scratch() -> PathBuf {
+    let folder = tempfile::Builder::new().prefix("weir-server-").tempdir().unwrap().keep();
+    if rustix::process::geteuid().is_root() {
+        std::os::unix::fs::chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
+    }
+    fs::set_permissions(&folder, fs::Permissions::from_mode(0o700)).unwrap();
+    folder
+}
+
+fn succeed(command: &mut Command) {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// Below the ports that outgoing connections take, so it stays free until the server is up.
+fn free_port() -> u16 {
+    let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..30_000));
+    ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}

@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# Puts the servers and the WebAssembly toolchain in a cache outside the checkout.
+
+if [[ -z ${WEIR_CACHE:-} ]]; then
+    # PostgreSQL will not run as root, and no other user can read root's home.
+    if ((EUID == 0)); then WEIR_CACHE=/var/cache/weir; else WEIR_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/weir; fi
+fi
+export WEIR_MYSQL=$WEIR_CACHE/mysql-8.4 WEIR_POSTGRES=$WEIR_CACHE/postgresql-17
+rust_version=$(rustc --version | cut -d' ' -f2)
+own_sysroot=$WEIR_CACHE/sysroot-$rust_version
+
+has_target() {
+    [[ -d $(rustc --print target-libdir --target "$1") ]]
+}
+
+# Without the standard library for WASI, plugins are built as core modules, which weir wraps.
+component_target() {
+    if has_target wasm32-wasip2; then echo wasm32-wasip2; else echo wasm32-unknown-unknown; fi
+}
+
+wasm_flags() {
+    has_target "$1" || echo "--sysroot=$own_sysroot"
+}
+
+# conda_create FOLDER [OPTION...] PACKAGE
+conda_create() {
+    local installer platform
+    if ! installer=$(type -P micromamba || type -P mamba || type -P conda); then
+        installer=$WEIR_CACHE/micromamba
+        platform=$(uname -sm)
+        case $platform in
+        "Linux x86_64") platform=linux-64 ;;
+        "Linux aarch64") platform=linux-aarch64 ;;
+        "Darwin x86_64") platform=osx-64 ;;
+        "Darwin arm64") platform=osx-arm64 ;;
+        esac
+        if [[ ! -x $installer ]]; then
+            echo "Downloading micromamba, from its GitHub releases, to $installer"
+            curl -fsSL -o "$installer" \
+                "https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-$platform"
+            chmod +x "$installer"
+        fi
+    fi
+    rm -rf "$1"
+    "$installer" create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
+}
+
+# For where rustup cannot fetch a target. It leaves the installed toolchain alone.
+build_wasm_std() {
+    local work=$WEIR_CACHE/build-std triple=wasm32-unknown-unknown
+    local libraries=$own_sysroot/lib/rustlib/$triple/lib
+    conda_create "$work" --no-deps "rust-src=$rust_version"
+    cp -R "$(rustc --print sysroot)"/{bin,lib} "$work"
+    mkdir -p "$work/empty/src"
+    touch "$work/empty/src/lib.rs"
+    printf '[package]\nname = "empty"\nedition = "2024"\n' >"$work/empty/Cargo.toml"
+    (cd "$work/empty" && PATH=$work/bin:$PATH RUSTC_BOOTSTRAP=1 \
+        cargo build --release -Zbuild-std=std,panic_abort --target $triple --target-dir target)
+    mkdir -p "$libraries"
+    cp "$work/empty/target/$triple/release/deps/"*.{rlib,rmeta} "$libraries"
+    rm -rf "$work"
+}
+
+install_missing() {
+    local missing=() mysql=true postgres=true wasm=true
+    [[ -x $WEIR_MYSQL/bin/mysqld ]] || { mysql=false && missing+=("MySQL 8.4, from conda-forge, into $WEIR_MYSQL"); }
+    [[ -x $WEIR_POSTGRES/bin/postgres ]] ||
+        { postgres=false && missing+=("PostgreSQL 17, from conda-forge, into $WEIR_POSTGRES"); }
+    { has_target wasm32-wasip2 && has_target wasm32-unknown-unknown; } || [[ -d $own_sysroot ]] ||
+        { wasm=false && missing+=("Rust's WebAssembly targets, with rustup or else built into $own_sysroot"); }
+    ((${#missing[@]})) || return 0
+
+    printf 'Will install %s\n' "${missing[@]}"
+    mkdir -p "$WEIR_CACHE"
+    $mysql || conda_create "$WEIR_MYSQL" mysql-server=8.4
+    $postgres || conda_create "$WEIR_POSTGRES" postgresql=17
+    $wasm || rustup target add wasm32-wasip2 wasm32-unknown-unknown || build_wasm_std
+}
