@@ -16,11 +16,11 @@ fn faulty(fault: &str) -> String {
 fn a_plugin_that_misbehaves_is_stopped_and_its_rows_are_not_passed() {
     for (fault, words) in [
         ("loop", &["time limit of 3s"][..]),
-        ("panic", &["this row is too much for me", "in probe::"]),
+        ("panic", &["this row is too much for me", "in <probe::Probe"]),
         ("eat", &["memory limit of 32.0 MiB"]),
         ("recurse", &["stack"]),
         ("reject", &["in the row with id = 3: not this one"]),
-        ("overflow", &["column `version`: 1048576 is not a int16"]),
+        ("overflow", &["column `version`: 1048576 is not a value of type int16"]),
     ] {
         let (project, target) = canal::project(&inserts(1..=2), &faulty(fault));
         project.once().succeeded();

@@ -35,7 +35,8 @@ impl Database {
                 Some("mysql") => {
                     let options = OptsBuilder::from_opts(Opts::from_url(url)?).prefer_socket(false);
                     Connection::MySql(
-                        Conn::new(options.init(vec!["SET time_zone = '+00:00'"])).await?,
+                        Conn::new(options.init(vec!["SET NAMES utf8mb4, time_zone = '+00:00'"]))
+                            .await?,
                     )
                 }
                 Some("postgres") => Connection::Postgres(PgConnection::connect(url).await?),

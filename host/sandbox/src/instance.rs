@@ -1,7 +1,5 @@
 //! What surrounds one instance of a plugin: its limits, and the story of its end.
 
-use std::fmt::Write;
-
 use bytesize::ByteSize;
 use wasmtime::{
     Engine, ResourceLimiter, Store, Trap, WasmBacktrace, component::ResourceTable, ensure,
@@ -12,7 +10,7 @@ use weir_model::{Error, Result};
 
 use crate::imports::Console;
 
-const SHOWN_FRAMES: usize = 24;
+const SHOWN_FRAMES: usize = 12;
 /// Streams, pollables and the like, which take the host's memory rather than the guest's.
 const MAX_HANDLES: usize = 10_000;
 
@@ -79,12 +77,14 @@ fn explain(trap: &wasmtime::Error, last_words: &str) -> Error {
         _ => format!("it was stopped: {}, having said: {last_words}", trap.root_cause()),
     };
     let frames = trap.downcast_ref::<WasmBacktrace>().into_iter().flat_map(WasmBacktrace::frames);
-    for name in frames.filter_map(|frame| frame.func_name()).take(SHOWN_FRAMES) {
-        let mut readable = String::new();
-        // Writing to a string cannot fail.
-        let _ = wasmtime_environ::demangle_function_name(&mut readable, name);
-        let _ = write!(message, "\n  in {readable}");
-    }
+    let names = frames.filter_map(|frame| frame.func_name());
+    let names: Vec<_> = names.map(|name| format!("{:#}", rustc_demangle::demangle(name))).collect();
+    // The frames that only carry out a panic say nothing of its cause.
+    let first = names
+        .iter()
+        .rposition(|name| name.starts_with("core::panicking"))
+        .map_or(0, |last| last + 1);
+    message.extend(names[first..].iter().take(SHOWN_FRAMES).flat_map(|name| ["\n  in ", name]));
     Error::fatal(message).help("save a corrected build; no row that it failed on has been passed")
 }
 

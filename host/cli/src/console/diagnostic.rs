@@ -44,8 +44,7 @@ fn show(error: &Error, severity: Severity) {
     };
     (theme.characters.error, theme.characters.warning) = ("error:".into(), "warning:".into());
     // Unwrapped, a message can be searched for and a command in it can be pasted.
-    let handler =
-        GraphicalReportHandler::new_themed(theme).with_context_lines(0).with_wrap_lines(false);
+    let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false);
     let mut text = String::new();
     if handler.render_report(&mut text, &*report).is_err() {
         text = format!("error: {error}");

@@ -15,7 +15,9 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub(crate) struct Line {
     pub number: u64,
     pub text: Bytes,
-    /// Of this line and all before it.
+    /// Of all the lines before this one.
+    pub checksum_before: u32,
+    /// Of those and this one.
     pub checksum: u32,
 }
 
@@ -87,12 +89,10 @@ impl Lines {
                 ))
                 .help("put each message on a line of its own"));
             }
+            let checksum_before = self.checksum.clone().finalize();
             self.checksum.update(text);
-            lines.push(Line {
-                number,
-                text: block.slice_ref(text),
-                checksum: self.checksum.clone().finalize(),
-            });
+            let checksum = self.checksum.clone().finalize();
+            lines.push(Line { number, text: block.slice_ref(text), checksum_before, checksum });
         }
         Ok(lines)
     }

@@ -1,6 +1,6 @@
 //! Turns lines into segments, and knows which lines are behind it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cmp::Ordering, collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -73,10 +73,14 @@ impl Log {
         let outcome = lines.iter().try_for_each(|line| {
             let run = if input.stream { self.memo.streams << LINE_BITS } else { 0 };
             let id = TransactionId { partition: input.name.clone(), number: run | line.number };
-            if let Some(last) = self.position.last(&input.name).filter(|&last| id.number <= last) {
-                let differs =
-                    id.number == last && self.memo.files.get(&input.name) != Some(&line.checksum);
-                return if differs { Err(changed(input, last)) } else { Ok(()) };
+            if let Some(last) = self.position.last(&input.name).filter(|_| !input.stream) {
+                let matches = |checksum| self.memo.files.get(&input.name) == Some(checksum);
+                match line.number.cmp(&last) {
+                    Ordering::Less => return Ok(()),
+                    Ordering::Equal if matches(&line.checksum) => return Ok(()),
+                    Ordering::Greater if matches(&line.checksum_before) => {}
+                    _ => return Err(changed(input, last)),
+                }
             }
             let message = self.read(&line.text).map_err(|error| error.within(spell(&id)))?;
             self.position.insert(&input.name, 0..=id.number);

@@ -59,7 +59,12 @@ fn options(url: &ServerUrl) -> Result<(OptsBuilder, bool)> {
     let tls = match mode {
         "DISABLED" => None,
         "PREFERRED" | "REQUIRED" => Some(tls.with_danger_accept_invalid_certs(true)),
-        "VERIFY_CA" => Some(tls.with_danger_skip_domain_validation(true)),
+        // The driver forgives a wrong name only if the error's text holds this word, and rustls
+        // prints nothing that does but the name asked for. It checks the chain first.
+        "VERIFY_CA" => Some(
+            tls.with_danger_skip_domain_validation(true)
+                .with_danger_tls_hostname_override(Some("NotValidForName")),
+        ),
         "VERIFY_IDENTITY" => Some(tls),
         _ => {
             let help = names::suggest(mode, SSL_MODES.into_iter());
@@ -82,6 +87,8 @@ pub(crate) async fn query(connection: &mut Conn, sql: impl AsRef<str>) -> Result
     while !result.is_empty() {
         rows.extend(result.map(text).await.map_err(classify)?);
     }
+    // The failure of any statement but the first shows only here.
+    result.drop_result().await.map_err(classify)?;
     Ok(rows)
 }
 

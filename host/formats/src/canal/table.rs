@@ -105,7 +105,7 @@ impl Table {
             push(&self.kinds[index], *ty, &text, &mut batch.columns[index]).ok_or_else(|| {
                 let value = Value::Text(&text);
                 Error::rejected(format!(
-                    "column `{name}` of {table} holds {value}, which is not a {ty}"
+                    "column `{name}` of {table} holds {value}, which is not a value of type {ty}"
                 ))
                 .help("write values as MySQL prints them, like `1234.50` or `2024-02-29 23:59:58`")
             })?;

@@ -21,7 +21,7 @@ pub(super) fn lower(array: &Array) -> Values {
 
 pub(super) fn lift(values: Values, ty: Type) -> Result<Array> {
     let misfit = |value: Value<'_>| {
-        Error::rejected(format!("{value} is not a {ty}"))
+        Error::rejected(format!("{value} is not a value of type {ty}"))
             .help("write a value that the declared type holds exactly")
     };
     match (values, ty.layout()) {
@@ -55,7 +55,7 @@ pub(super) fn lift(values: Values, ty: Type) -> Result<Array> {
             ty,
             misfit,
         ),
-        _ => Err(Error::fatal(format!("the values are not of the form that carries a {ty}"))),
+        _ => Err(Error::fatal(format!("the values are not of the form that carries type {ty}"))),
     }
 }
 

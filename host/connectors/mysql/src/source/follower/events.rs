@@ -71,7 +71,9 @@ impl Follower {
                     .help(ROW_FORMAT));
             }
             INCIDENT_EVENT => {
-                return Err(Error::fatal("the server notes that its log lacks changes").help(AFRESH));
+                return Err(
+                    Error::fatal("the server notes that its log lacks changes").help(AFRESH)
+                );
             }
             FORMAT_DESCRIPTION_EVENT
             | PREVIOUS_GTIDS_EVENT

@@ -1,0 +1,88 @@
+//! A snapshot and a backlog of inserts into PostgreSQL, with and without a filter.
+
+use futures_util::TryStreamExt;
+use sqlx::{Connection, PgConnection};
+use weir_tests::{Database, Project, block_on};
+
+use crate::{rate, report, run_weir, share, timed, workload};
+
+/// Each round runs every contender once, so that a slow spell falls on all of them.
+const ROUNDS: usize = 7;
+const FILTER: &str = "filters: [{plugin: tidy.wasm}]";
+
+pub(crate) fn against_copy(rows: u64) {
+    let (mysql, postgres) = (workload::mysql(&[]), workload::postgres(&[]));
+    let (project, source, target) = (Project::default(), mysql.database(), postgres.database());
+    let backlog = workload::starting_at(&workload::fill(&source, rows));
+    let load = |start: &str, filters: &str| {
+        project.manifest(source.with(start), &target, filters);
+        load(&project, &target, rows).0
+    };
+    // This also creates the table and compiles the filter.
+    load("", FILTER);
+    let mut connection = block_on(PgConnection::connect(&target.url)).unwrap();
+    let payload = block_on(async {
+        let pieces = connection.copy_out_raw("COPY t TO STDOUT (FORMAT binary)").await?;
+        pieces.try_collect::<Vec<_>>().await.map(|pieces| pieces.concat())
+    });
+    let payload = payload.unwrap();
+
+    let mut times: [Vec<f64>; 5] = Default::default();
+    for _ in 0..ROUNDS {
+        empty(&target);
+        let copy = timed(|| block_on(bare_copy(&mut connection, &payload)).unwrap());
+        let round =
+            [copy, load("", ""), load("", FILTER), load(&backlog, ""), load(&backlog, FILTER)];
+        times.iter_mut().zip(round).for_each(|(times, time)| times.push(time));
+    }
+    block_on(connection.close()).unwrap();
+
+    let [copy, snapshot, filtered_snapshot, backlog, filtered_backlog] = times;
+    report("bare binary COPY", rate(rows, &copy));
+    for (name, plain, filtered) in
+        [("snapshot", snapshot, filtered_snapshot), ("insert backlog", backlog, filtered_backlog)]
+    {
+        report(name, format!("{}: {} of COPY", rate(rows, &plain), share(&plain, &copy)));
+        let result =
+            format!("{}: {} of the rate without", rate(rows, &filtered), share(&filtered, &plain));
+        report(&format!("{name}, filtered"), result);
+    }
+}
+
+pub(crate) fn memory(rows: u64) {
+    let (mysql, postgres) = (workload::mysql(&[]), workload::postgres(&[]));
+    for rows in [rows, 10 * rows] {
+        let (source, target) = (mysql.database(), postgres.database());
+        let backlog = workload::starting_at(&workload::fill(&source, rows));
+        for (name, start) in [("snapshot", ""), ("insert backlog", &backlog)] {
+            // A new folder, so that the peak includes compiling the filter.
+            let project = Project::default();
+            project.manifest(source.with(start), &target, FILTER);
+            report(
+                &format!("peak, {name} of {rows} rows"),
+                format!("{:.0} MiB", load(&project, &target, rows).1),
+            );
+        }
+    }
+}
+
+fn load(project: &Project, target: &Database, rows: u64) -> (f64, f64) {
+    empty(target);
+    let measured = run_weir(project);
+    assert_eq!(target.number("SELECT COUNT(*) FROM t") as u64, rows);
+    measured
+}
+
+fn empty(target: &Database) {
+    // Neither exists before the first run.
+    drop(target.try_run("TRUNCATE t, _weir_checkpoints"));
+    target.run("CHECKPOINT");
+}
+
+async fn bare_copy(connection: &mut PgConnection, payload: &[u8]) -> sqlx::Result<()> {
+    let mut copy = connection.copy_in_raw("COPY t FROM STDIN (FORMAT binary)").await?;
+    for piece in payload.chunks(128 << 10) {
+        copy.send(piece).await?;
+    }
+    copy.finish().await.map(drop)
+}

@@ -1,0 +1,70 @@
+//! A backlog of mixed one-row transactions, MySQL to MySQL.
+
+use std::time::Duration;
+
+use weir_tests::{Database, Project};
+
+use crate::{rate, report, run_weir, timed, workload};
+
+pub(crate) fn against_a_replica(transactions: u64) {
+    // Only the source gives up durability, to write the backlog sooner.
+    let primary = workload::mysql(&["--sync-binlog=0", "--innodb-flush-log-at-trx-commit=0"]);
+    let secondary = workload::mysql(&["--server-id=2"]);
+    let (project, source, target) = (Project::default(), primary.database(), secondary.database());
+    let replica = secondary.admin();
+    replica.run(&format!("CREATE DATABASE {0}; USE {0}; {1}", source.name(), workload::TABLE));
+    let start = write_backlog(&source, transactions);
+    let end = workload::log_end(&source);
+
+    project.manifest(source.with(&workload::starting_at(&start)), &target, "");
+    let (weir, _) = run_weir(&project);
+
+    replica.run(&format!(
+        "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {}, SOURCE_USER = 'root',
+        SOURCE_LOG_FILE = '{}', SOURCE_LOG_POS = {}",
+        primary.port, start.0, start.1
+    ));
+    let native = timed(|| {
+        replica.run("START REPLICA");
+        while replica.number(&format!("SELECT SOURCE_POS_WAIT('{}', {}, 1)", end.0, end.1)) < 0 {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    });
+
+    let checksum = |database: &Database| {
+        database.run("CHECKSUM TABLE t")[0].split('|').next_back().unwrap().to_owned()
+    };
+    assert_eq!([checksum(&target), checksum(&replica)], [checksum(&source), checksum(&source)]);
+    report("MySQL's own replica", rate(transactions, &[native]));
+    report(
+        "weir",
+        format!("{}: {:.1} times the replica", rate(transactions, &[weir]), native / weir),
+    );
+}
+
+/// Of every ten transactions five insert, four update a row chosen at random, and one deletes.
+fn write_backlog(source: &Database, transactions: u64) -> (String, u64) {
+    source.run(workload::TABLE);
+    source.run(&format!(
+        "CREATE PROCEDURE mixed() BEGIN
+            DECLARE n, oldest, newest, chosen BIGINT DEFAULT 0;
+            WHILE n < {transactions} DO
+                IF n % 10 < 5 THEN
+                    SET newest = newest + 1;
+                    INSERT INTO t VALUES ({});
+                ELSEIF n % 10 < 9 THEN
+                    SET chosen = oldest + 1 + CRC32(n) % (newest - oldest);
+                    UPDATE t SET n1 = n1 + 1, s2 = LEFT(MD5(n), 20) WHERE id = chosen;
+                ELSE
+                    SET oldest = oldest + 1;
+                    DELETE FROM t WHERE id = oldest;
+                END IF;
+                SET n = n + 1;
+            END WHILE;
+        END",
+        workload::row("newest")
+    ));
+    let start = workload::log_end(source);
+    source.run("CALL mixed()");
+    start
+}
