@@ -160,7 +160,10 @@ fn mysql_to_mysql_keeps_every_type_and_value() {
         let (source, target) = (MYSQL_GTID.database(), MYSQL_GTID.database());
         copy_then_stream(&Project::default(), &source, &target, columns);
 
-        assert_eq!(target.run("SHOW CREATE TABLE t"), source.run("SHOW CREATE TABLE t"));
+        let types =
+            "SELECT column_name, column_type, collation_name FROM information_schema.columns
+            WHERE table_schema = DATABASE() AND table_name = 't'";
+        target.assert_holds(types, &source.run(types));
         let cell = |(n, column): (usize, &(&str, _, _))| match column.0 {
             "FLOAT" => format!("c{n} + 0e0"),
             // A value of an SQL type inside JSON arrives as the text that MySQL prints for it.

@@ -88,6 +88,7 @@ impl Database {
                                 .await?,
                         );
                     }
+                    result.drop_result().await?;
                 }
                 Connection::Postgres(connection) => {
                     rows.extend(connection.fetch_all(script).await?.iter().map(text))

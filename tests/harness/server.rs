@@ -64,7 +64,9 @@ impl Server {
         let root = "SET sql_log_bin = 0;\nCREATE USER IF NOT EXISTS root@'127.0.0.1';\n\
             GRANT ALL ON *.* TO root@'127.0.0.1' WITH GRANT OPTION;\n";
         fs::write(&init, root).unwrap();
-        Self::new("mysql", folder, port, &[&fixed[..], &local, &[&init], flags].concat())
+        // The default of MySQL's own builds, though not of conda-forge's.
+        let charset = ["--character-set-server=utf8mb4", "--collation-server=utf8mb4_0900_ai_ci"];
+        Self::new("mysql", folder, port, &[&fixed[..], &local, &[&init], &charset, flags].concat())
     }
 
     pub fn postgres(flags: &[&str]) -> Self {

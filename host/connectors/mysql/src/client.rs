@@ -96,6 +96,11 @@ pub(crate) fn quote(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
+/// Text, in a form that reads the same under every `sql_mode`.
+pub(crate) fn literal(text: &str) -> String {
+    format!("_utf8mb4 x'{}'", hex::encode(text))
+}
+
 pub(crate) fn classify(error: mysql_async::Error) -> Error {
     use mysql_async::Error::{Driver, Io, Server};
     const TLS_HELP: &str = "check the URL's `ssl-mode` and `ssl-ca`";

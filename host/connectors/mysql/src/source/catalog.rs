@@ -16,7 +16,7 @@ use weir_model::{
 use weir_sql::TextRow;
 
 use super::server::Server;
-use crate::client::quote;
+use crate::client::{literal, quote};
 
 const SYSTEM_DATABASES: [&str; 4] = ["information_schema", "mysql", "performance_schema", "sys"];
 
@@ -182,7 +182,7 @@ impl Survey {
         database: &str,
         patterns: &TableSet,
     ) -> Result<()> {
-        let literal = format!("_utf8mb4 x'{}'", hex::encode(database));
+        let literal = literal(database);
         let mut ask = async |sql: &str| server.query(sql.replace('?', &literal)).await;
         let name = |row: &TextRow| TableName::new(database, &row[0]);
 

@@ -8,7 +8,7 @@ use weir_model::{
 };
 
 use super::{catalog::Table, server::Server};
-use crate::client::{classify, quote};
+use crate::client::{classify, literal, quote};
 
 /// A batch ends with the row that takes it past this size.
 pub(super) const BATCH_BYTES: usize = 2 << 20;
@@ -20,8 +20,7 @@ pub(super) struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     pub(super) async fn all(server: &'a mut Server, table: &'a Table) -> Result<Self> {
-        let result = server.connection.exec_iter(table.select(), ()).await.map_err(classify)?;
-        Ok(Self { table, result })
+        Self::new(server, table, table.select()).await
     }
 
     /// The first `limit` rows, in key order, that follow any of the cursors.
@@ -31,37 +30,31 @@ impl<'a> Selection<'a> {
         cursors: &[Cursor],
         limit: usize,
     ) -> Result<Self> {
-        let operands: Vec<_> =
-            table.schema.key.iter().map(|&column| operands(table, column)).collect();
-        let (mut alternatives, mut parameters) = (Vec::new(), Vec::<Wire>::new());
-        // Spelled out, because MySQL uses no index for `(a, b) > (?, ?)`.
+        let mut alternatives = Vec::new();
+        // Spelled out, because MySQL uses no index for `(a, b) > (1, 2)`.
         for cursor in cursors {
-            for last in 0..cursor.len().min(operands.len()) {
-                let term = |(nth, (left, right)): (usize, &(String, String))| {
-                    format!("{left} {} {right}", if nth == last { ">" } else { "=" })
-                };
-                alternatives.push(
-                    operands[..=last]
-                        .iter()
-                        .enumerate()
-                        .map(term)
-                        .collect::<Vec<_>>()
-                        .join(" AND "),
-                );
-                parameters.extend(cursor[..=last].iter().map(Wire::from));
+            let mut equal = String::new();
+            for (&column, text) in table.schema.key.iter().zip(cursor) {
+                let (left, right) = operands(table, column, text);
+                alternatives.push(format!("{equal}{left} > {right}"));
+                equal += &format!("{left} = {right} AND ");
             }
         }
         let condition =
             if alternatives.is_empty() { "TRUE".to_owned() } else { alternatives.join(" OR ") };
         let key: Vec<_> =
             table.schema.key.iter().map(|&it| quote(&table.schema.columns[it].name)).collect();
-        let sql =
-            format!("{} WHERE {condition} ORDER BY {} LIMIT ?", table.select(), key.join(", "));
-        parameters.push(limit.into());
-        Ok(Self {
-            table,
-            result: server.connection.exec_iter(sql, parameters).await.map_err(classify)?,
-        })
+        let sql = format!(
+            "{} WHERE {condition} ORDER BY {} LIMIT {limit}",
+            table.select(),
+            key.join(", ")
+        );
+        Self::new(server, table, sql).await
+    }
+
+    /// Prepared, because only then do floats come exactly.
+    async fn new(server: &'a mut Server, table: &'a Table, sql: String) -> Result<Self> {
+        Ok(Self { table, result: server.connection.exec_iter(sql, ()).await.map_err(classify)? })
     }
 
     /// The next rows as inserts, and whether they are known to be the last.
@@ -157,24 +150,22 @@ fn push(kind: &Kind, value: &Wire, column: &mut ArrayBuilder) -> Option<usize> {
 }
 
 /// The two sides of a comparison between a key column and its text in a cursor, in the order
-/// that `ORDER BY` uses.
-fn operands(table: &Table, column: usize) -> (String, String) {
+/// that `ORDER BY` uses. A parameter would not do: MySQL converts it to a type of its own guessing.
+fn operands(table: &Table, column: usize, text: &str) -> (String, String) {
     let name = quote(&table.schema.columns[column].name);
-    let right = match table.fields[column].kind {
-        Kind::Enum(_) | Kind::Set(_) => {
-            return (format!("CAST({name} AS UNSIGNED)"), "CAST(? AS UNSIGNED)".into());
-        }
-        Kind::Integer { unsigned: true, .. } | Kind::Bit { .. } | Kind::Year => {
-            "CAST(? AS UNSIGNED)"
-        }
-        Kind::Integer { .. } => "CAST(? AS SIGNED)",
-        Kind::Decimal { precision, scale } => &format!("CAST(? AS DECIMAL({precision}, {scale}))"),
-        Kind::Float | Kind::Double => "? + 0e0",
-        Kind::Time { .. } => "CAST(? AS TIME(6))",
-        Kind::Binary { .. } | Kind::Bytes => "UNHEX(?)",
-        _ => "?",
-    };
-    (name, right.to_owned())
+    let numeral = || text.matches(|c: char| c.is_ascii_digit() || "-.e".contains(c)).collect();
+    match table.fields[column].kind {
+        Kind::Enum(_) | Kind::Set(_) => (format!("CAST({name} AS UNSIGNED)"), numeral()),
+        Kind::Integer { .. }
+        | Kind::Bit { .. }
+        | Kind::Year
+        | Kind::Decimal { .. }
+        | Kind::Float
+        | Kind::Double => (name, numeral()),
+        Kind::Time { .. } => (name, format!("CAST({} AS TIME(6))", literal(text))),
+        Kind::Binary { .. } | Kind::Bytes => (name, format!("UNHEX({})", literal(text))),
+        _ => (name, literal(text)),
+    }
 }
 
 /// The key of a batch's last row.
