@@ -166,15 +166,16 @@ fn mysql_to_mysql_keeps_every_type_and_value() {
         target.assert_holds(types, &source.run(types));
         let cell = |(n, column): (usize, &(&str, _, _))| match column.0 {
             "FLOAT" => format!("c{n} + 0e0"),
-            // A value of an SQL type inside JSON arrives as the text that MySQL prints for it.
-            "JSON" => format!("CAST(CAST(c{n} AS CHAR) AS JSON)"),
+            "JSON" => format!("JSON_EXTRACT(CAST(c{n} AS JSON), '$')"),
             _ => format!("HEX(CAST(c{n} AS BINARY))"),
         };
         let select = format!(
             "SELECT id, {} FROM t",
             columns.iter().enumerate().map(cell).collect::<Vec<_>>().join(", ")
         );
-        target.assert_holds(&select, &source.run(&select));
+        // JSON travels as text, so it arrives as whatever MySQL makes of its own printing.
+        let reparsed = select.replace("AS JSON)", "AS CHAR)");
+        target.assert_holds(&select, &source.run(&reparsed));
     }
 }
 

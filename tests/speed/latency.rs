@@ -10,11 +10,11 @@ use std::{
 
 use weir_tests::{Database, Project, probe};
 
-use crate::{median, quantile, report, workload};
+use crate::{median, quantile, report, timed, workload};
 
-const WRITERS: u64 = 4;
+const WRITERS: u64 = 16;
 /// Each writer commits one row this often, which makes 2,000 rows a second.
-const INTERVAL: Duration = Duration::from_millis(2);
+const INTERVAL: Duration = Duration::from_millis(8);
 const STEADY: Duration = Duration::from_secs(20);
 const RELOADS: u16 = 20;
 
@@ -38,6 +38,10 @@ pub(crate) fn steady_and_reloading() {
     project.once().succeeded();
     let weir = project.follow();
 
+    let reload = |version: u16| {
+        project.write("probe.wasm", probe(version));
+        weir.wait_for_log("reloaded", version.into());
+    };
     let (stop, mut saved) = (AtomicBool::new(false), Vec::new());
     std::thread::scope(|scope| {
         for writer in 0..WRITERS {
@@ -46,14 +50,17 @@ pub(crate) fn steady_and_reloading() {
         }
         sleep(STEADY);
         for version in 1..=RELOADS {
-            project.write("probe.wasm", probe(version));
             saved.push(SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64() * 1000.0);
-            weir.wait_for_log("reloaded", version.into());
+            reload(version);
             sleep(Duration::from_millis(500));
         }
         stop.store(true, Relaxed);
     });
     target.wait_for("SELECT COUNT(*) FROM t", &source.run("SELECT COUNT(*) FROM t"));
+
+    let idle = Vec::from_iter(
+        (RELOADS + 1..=2 * RELOADS).map(|version| 1000.0 * timed(|| reload(version))),
+    );
 
     let arrivals = arrivals(&target);
     let (steady, reloading) =
@@ -75,6 +82,7 @@ pub(crate) fn steady_and_reloading() {
         "new file to its first row in the target",
         spread(swaps.zip(&saved).map(|(pair, saved)| pair[1].target - saved)),
     );
+    report("new file to `reloaded`, with no load", spread(idle.into_iter()));
 }
 
 fn write_steadily(url: &str, writer: u64, stop: &AtomicBool) {

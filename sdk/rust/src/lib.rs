@@ -25,6 +25,7 @@ mod error;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod guest;
+mod names;
 mod row;
 mod table;
 #[cfg(not(target_arch = "wasm32"))]

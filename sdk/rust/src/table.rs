@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::{Error, Result};
+use crate::{Error, Result, names::Names};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -73,6 +73,7 @@ pub struct Table {
     pub(crate) database: String,
     name: String,
     fields: Rc<[Field]>,
+    names: Names,
     key: Vec<Column>,
     /// The first takes the rows that are kept. Its columns begin with the input's.
     pub(crate) outputs: Vec<Output>,
@@ -88,9 +89,15 @@ impl Table {
         };
         let slots = fields.iter().enumerate().map(slot).collect();
         let fields: Rc<[Field]> = fields.into();
-        let kept =
-            Output { id: 0, name: name.clone(), input: fields.clone(), slots, key: key.clone() };
-        Self { database, name, fields, key, outputs: vec![kept] }
+        let kept = Output {
+            id: 0,
+            name: name.clone(),
+            input: fields.clone(),
+            names: Names::default(),
+            slots,
+            key: key.clone(),
+        };
+        Self { database, name, fields, names: Names::default(), key, outputs: vec![kept] }
     }
 
     pub fn database(&self) -> &str {
@@ -111,8 +118,11 @@ impl Table {
     }
 
     /// Finds a column, in any letter case where that is unambiguous.
+    #[inline]
     pub fn column(&self, name: &str) -> Result<Column> {
-        find(name, self.fields.iter().enumerate()).map(|index| Column { output: 0, index })
+        self.names
+            .find(name, self.fields.iter().enumerate())
+            .map(|index| Column { output: 0, index })
     }
 
     /// The table that kept rows go to. It starts as a copy of this one.
@@ -127,6 +137,7 @@ impl Table {
             id,
             name: name.to_owned(),
             input,
+            names: Names::default(),
             slots: Vec::new(),
             key: Vec::new(),
         });
@@ -138,6 +149,7 @@ impl Table {
 pub struct Output {
     id: usize,
     input: Rc<[Field]>,
+    names: Names,
     pub(crate) name: String,
     /// A removed column keeps its slot, so that no [`Column`] shifts.
     pub(crate) slots: Vec<Slot>,
@@ -179,7 +191,7 @@ impl Output {
 
     pub fn remove(&mut self, name: &str) -> Result<()> {
         let index = self.find(name)?.index;
-        self.slots[index].removed = true;
+        (self.slots[index].removed, self.names) = (true, Names::default());
         Ok(())
     }
 
@@ -188,9 +200,11 @@ impl Output {
         self.key = columns.into_iter().collect();
     }
 
+    #[inline]
     pub(crate) fn find(&self, name: &str) -> Result<Column> {
         let fields = self.slots.iter().enumerate().filter(|(_, slot)| !slot.removed);
-        find(name, fields.map(|(index, slot)| (index, &slot.field)))
+        self.names
+            .find(name, fields.map(|(index, slot)| (index, &slot.field)))
             .map(|index| Column { output: self.id, index })
     }
 
@@ -212,14 +226,4 @@ impl Output {
         self.slots.push(Slot { field, source, removed: false });
         Column { output: self.id, index: self.slots.len() - 1 }
     }
-}
-
-fn find<'a>(name: &str, fields: impl Iterator<Item = (usize, &'a Field)> + Clone) -> Result<usize> {
-    let exact = fields.clone().find(|(_, field)| field.name == name);
-    let mut alike = fields.clone().filter(|(_, field)| field.name.eq_ignore_ascii_case(name));
-    let found = exact.or_else(|| alike.next().filter(|_| alike.next().is_none()));
-    found.map(|(index, _)| index).ok_or_else(|| {
-        let names: Vec<_> = fields.map(|(_, field)| field.name.as_str()).collect();
-        Error::fatal(format!("column `{name}` is not in the table, which has {}", names.join(", ")))
-    })
 }

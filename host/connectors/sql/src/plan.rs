@@ -26,6 +26,28 @@ pub(crate) enum Step<'a> {
     },
 }
 
+/// The new rows, if every change is an insert and no key is NULL.
+pub(crate) fn only_inserts<'a>(table: &Table, batches: &[&'a Batch]) -> Option<Vec<Row<'a>>> {
+    let mut rows = Vec::new();
+    for batch in batches {
+        if table
+            .schema
+            .key
+            .iter()
+            .any(|&column| batch.rows.columns()[column].arrow().null_count() > 0)
+        {
+            return None;
+        }
+        for change in &batch.changes {
+            rows.push(Row {
+                rows: &batch.rows,
+                index: change.new.filter(|_| change.old.is_none())?,
+            });
+        }
+    }
+    Some(rows)
+}
+
 pub(crate) fn plan<'a>(table: &Table, batches: &[&'a Batch]) -> Result<Vec<Step<'a>>> {
     let mut keys = Vec::new();
     let mut changes = Vec::with_capacity(batches.iter().map(|batch| batch.changes.len()).sum());

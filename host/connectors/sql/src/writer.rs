@@ -12,7 +12,7 @@ use weir_model::{Batch, Error, ErrorKind, Fence, Result, Route, Schema, Scope, W
 use crate::{
     Connection, Row, Script, Table, TextRow, bookkeeping,
     catalog::Catalog,
-    plan::{Step, plan},
+    plan::{Step, only_inserts, plan},
 };
 
 /// Fewer new rows than this are not worth the bulk path's extra round trips.
@@ -90,6 +90,13 @@ impl<C: Connection> SqlWriter<C> {
     }
 
     async fn apply(&mut self, table: &Table, batches: &[&Batch]) -> Result<()> {
+        // A copy or a bulk insert needs no plan, unless the target finds a key taken.
+        let inserts = only_inserts(table, batches);
+        if let Some(rows) = &inserts
+            && self.append(table, rows).await?
+        {
+            return Ok(());
+        }
         for step in plan(table, batches)? {
             match step {
                 Step::Delete(rows) => {
@@ -99,7 +106,7 @@ impl<C: Connection> SqlWriter<C> {
                     }
                 }
                 Step::Write { rows, new } => {
-                    let appended = new && self.append(table, &rows).await?;
+                    let appended = new && inserts.is_none() && self.append(table, &rows).await?;
                     let mut rows = if appended { &[] } else { &rows[..] };
                     while !rows.is_empty() {
                         self.script_for(table).await?.write::<C>(table, &mut rows)?;

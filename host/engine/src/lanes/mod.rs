@@ -50,7 +50,7 @@ pub(crate) struct Marks(Vec<u64>);
 
 impl Lanes {
     pub(crate) fn new(pipeline: &Pipeline, fence: Fence) -> Self {
-        let bytes = pipeline.limits.memory / 4;
+        let bytes = pipeline.limits.memory / 6;
         Self {
             loader: pipeline.loader.clone(),
             fence,
