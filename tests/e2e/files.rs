@@ -61,6 +61,22 @@ fn a_bad_line_is_named_and_can_be_mended() {
 }
 
 #[test]
+fn removing_a_rejected_line_shifts_no_other_table() {
+    let (project, target) = (Project::default(), weir_tests::POSTGRES.database());
+    let others = keyless(&inserts(1..=3000)).replace(r#""t""#, r#""u""#);
+    let (before, after) = others.split_at(others.match_indices('\n').nth(1500).unwrap().0 + 1);
+    target.run("CREATE TABLE t (id INT PRIMARY KEY CHECK (id > 0), note TEXT)");
+    canal::read_log(&project, &target, "");
+    project.write("log.jsonl", [before, &inserts([0]), after].concat());
+    project.once().exited(1, &["cannot load"]);
+
+    project.write("log.jsonl", &others);
+    project.once().succeeded();
+
+    target.assert_holds("SELECT COUNT(*), COUNT(DISTINCT id) FROM u", &["3000|3000"]);
+}
+
+#[test]
 fn a_glob_reads_its_files_in_numeric_order_and_remembers_their_tables() {
     let project = Project::default();
     let target = project.sqlite();

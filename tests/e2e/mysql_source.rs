@@ -125,6 +125,7 @@ fn what_cannot_be_followed_stops_the_stream_after_all_before_it() {
         ("ALTER TABLE t ADD w INT", "cannot follow this DDL"),
         ("RENAME TABLE t TO u", "cannot follow this DDL"),
         ("DROP TABLE t", "cannot follow this DDL"),
+        ("DROP INDEX `PRIMARY` ON t", "cannot follow this DDL"),
         ("SET binlog_format = STATEMENT; UPDATE t SET v = 9", "logged as a statement"),
         ("SET binlog_row_image = MINIMAL; UPDATE t SET v = 9", "partial rows"),
         (
@@ -134,11 +135,40 @@ fn what_cannot_be_followed_stops_the_stream_after_all_before_it() {
     ] {
         let (project, source, target) = copied(&MYSQL);
         source.run(&format!("INSERT INTO t VALUES (2, 0); {sql}"));
-        for _ in 0..2 {
+        for order in ["order: transaction", "order: table"] {
+            project.manifest(&source, &target, order);
             project.once().exited(1, &["at binlog.", words, "help:"]);
             target.assert_holds("SELECT * FROM t", &["1|0", "2|0"]);
         }
     }
+}
+
+#[test]
+fn a_table_that_is_left_out_and_taken_back_is_copied_again() {
+    let (project, source, target) = copied(&MYSQL);
+    source.run("CREATE TABLE u (id INT PRIMARY KEY); INSERT INTO t VALUES (2, 0)");
+    project.manifest(source.with("tables: [u]"), &target, "");
+    project.once().succeeded();
+
+    project.manifest(&source, &target, "");
+    project.once().exited(0, &["t is stale"]);
+
+    target.assert_holds("SELECT id FROM t", &["1", "2"]);
+}
+
+#[test]
+fn a_copy_that_is_called_off_leaves_its_table_stale_but_followed() {
+    let (project, source) = (Project::default(), MYSQL.database());
+    let target = project.sqlite();
+    source.run("CREATE TABLE bag (n INT) ENGINE = MyISAM");
+    project.manifest(&source, &target, "");
+    project.once().exited(3, &["it has no key"]);
+
+    source.run("INSERT INTO bag VALUES (1)");
+    project.manifest(source.with("snapshot: never"), &target, "");
+    project.once().exited(0, &["bag is stale"]);
+
+    target.assert_holds("SELECT * FROM bag", &["1"]);
 }
 
 #[test]
@@ -151,8 +181,11 @@ fn an_unhandled_column_is_named() {
 
 #[test]
 fn bad_settings_a_damaged_log_and_a_purged_log_are_reported() {
-    let server = Server::mysql(&[]);
+    let server = Server::mysql(&["--log-replica-updates=OFF"]);
     let (project, source, target) = copied(&server);
+    source.run("CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1'");
+    project.run("check p.yaml --connect").exited(3, &["--log-replica-updates"]);
+    source.run("RESET REPLICA ALL");
     source.run("SET GLOBAL binlog_row_image = MINIMAL");
     project.run("check p.yaml --connect").exited(3, &["SET PERSIST binlog_row_image = 'FULL'"]);
     source.run("SET GLOBAL binlog_row_image = FULL");

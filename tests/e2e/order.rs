@@ -62,6 +62,24 @@ fn order_transaction_shows_only_whole_transactions() {
 }
 
 #[test]
+fn children_written_during_the_copy_wait_for_their_parents() {
+    let tables = "CREATE TABLE parent (id INT PRIMARY KEY);
+        CREATE TABLE child (id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES parent (id))";
+    let (project, source, target) = (Project::default(), MYSQL.database(), POSTGRES.database());
+    source.run(&format!("{tables}; INSERT INTO parent {} SELECT i FROM seq", shop::sequence(5000)));
+    target.run(tables);
+    project.manifest(&source, &target, "limits: {rows_per_second: 10000}");
+
+    let workload =
+        Workload::start(&source, 1, 0, |_, id| format!("INSERT INTO child VALUES ({id}, 5000)"));
+    project.once().succeeded();
+    drop(workload);
+    project.once().succeeded();
+
+    target.assert_holds("SELECT * FROM child", &source.run("SELECT * FROM child"));
+}
+
+#[test]
 fn foreign_and_unique_keys_in_the_target_hold_throughout() {
     let tables = "CREATE TABLE parent (id INT PRIMARY KEY, name VARCHAR(9) UNIQUE);
         CREATE TABLE child (id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES parent (id) ON UPDATE CASCADE)";

@@ -76,7 +76,9 @@ fn a_keyless_delete_takes_one_exactly_equal_row() {
 #[test]
 fn a_rejected_row_stops_the_pipeline_and_nothing_is_lost() {
     each_target(|project, target| {
-        target.run("CREATE TABLE t (id INT PRIMARY KEY, note VARCHAR(9) UNIQUE)");
+        let counted = if target.url.starts_with("mysql") { "AUTO_INCREMENT" } else { "" };
+        target
+            .run(&format!("CREATE TABLE t (id INT {counted} PRIMARY KEY, note VARCHAR(9) UNIQUE)"));
         project.write("log.jsonl", inserts(1..=300));
         project.once().exited(1, &["cannot load t", "help:"]);
         assert_eq!(target.number("SELECT COUNT(*) FROM t"), 0);
@@ -121,6 +123,16 @@ fn a_second_run_fences_off_the_first() {
 }
 
 #[test]
+fn the_labels_of_an_enum_stay_text() {
+    let (project, target) = (Project::default(), MYSQL.database());
+    let label = "text COLLATE utf8mb4_bin); DROP TABLE t; --";
+    project.write("log.jsonl", inserts([1]).replace(r#""int""#, &format!(r#""enum('{label}')""#)));
+    canal::read_log(&project, &target, "");
+    project.once().succeeded();
+    target.assert_holds("SELECT id FROM t", &[label]);
+}
+
+#[test]
 fn checkpoints_of_a_later_format_are_left_alone() {
     let (project, target) = canal::project(&inserts([1]), "");
     project.once().succeeded();
@@ -153,5 +165,12 @@ fn missing_grants_are_named() {
             "converter: canal-json",
         );
         project.run("check p.yaml --connect").exited(3, &["onlooker", "CREATE"]);
+
+        target.run("CREATE TABLE t (id INT PRIMARY KEY); GRANT SELECT, INSERT, UPDATE, DELETE ON t TO onlooker");
+        if target.url.starts_with("postgres") {
+            project
+                .run("check p.yaml --connect")
+                .exited(3, &["t lacks columns", "OWNER TO onlooker"]);
+        }
     }
 }

@@ -32,6 +32,15 @@ pub(crate) fn reads_a_pipe(plan: &Plan) -> bool {
     matches!(&plan.source.value, SourcePlan::File(file) if FileSource::new(file.clone()).is_stream())
 }
 
+/// The plan without what only a first run uses, and which may be long gone from the log.
+pub(crate) fn resumed(plan: &Plan) -> Plan {
+    let mut plan = plan.clone();
+    if let SourcePlan::MySql(source) = &mut plan.source.value {
+        source.start = None;
+    }
+    plan
+}
+
 /// Checks a pipeline against its source and its target.
 pub(crate) async fn check(plan: &Plan, logic: &Logic) -> Result<Report> {
     let loader = loader(plan);

@@ -113,10 +113,12 @@ impl Supervisor {
                 Ok(_) if assemble::reads_a_pipe(running) => Err(Error::invalid(
                     "this edit needs a restart, and a pipe cannot be read twice",
                 )),
-                Ok(loaded) => match assemble::check(&loaded.plan, &loaded.logic).await {
-                    Ok(_) => return loaded,
-                    Err(error) => Err(error),
-                },
+                Ok(loaded) => {
+                    match assemble::check(&assemble::resumed(&loaded.plan), &loaded.logic).await {
+                        Ok(_) => return loaded,
+                        Err(error) => Err(error),
+                    }
+                }
                 Err(error) => Err(error),
             };
             proposals.send_replace(Some(proposal));

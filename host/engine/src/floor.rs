@@ -21,6 +21,8 @@ pub(crate) struct Floor {
     stored_at: Instant,
     /// The end of the last segment sent to the lanes.
     latest: Bookmark,
+    /// There is one lane, and each of its commits stores the floor.
+    in_step: bool,
     /// Whether rows have moved since the last candidate was noted.
     busy: bool,
     candidate: Option<(Bookmark, Marks)>,
@@ -35,17 +37,32 @@ impl Floor {
         Ok(Some(Bookmark { position, memo: memo.into() }))
     }
 
-    /// Returns once `start` is durable.
-    pub(crate) async fn store(
+    /// Also returns the entries that must be stored before a row moves.
+    pub(crate) fn new(
         stored: Option<&Bookmark>,
         start: Bookmark,
-        lanes: &mut Lanes,
-    ) -> Result<Self> {
-        if stored != Some(&start) {
-            lanes.commit_now(&entries(stored, &start)?).await?;
+        in_step: bool,
+    ) -> Result<(Self, BTreeMap<Route, String>)> {
+        let (entries, stored_at) = (entries(stored, &start)?, Instant::now());
+        Ok((
+            Self {
+                stored: start.clone(),
+                stored_at,
+                latest: start,
+                in_step,
+                busy: false,
+                candidate: None,
+            },
+            entries,
+        ))
+    }
+
+    /// The entries to commit with the segment that ends at `end`.
+    pub(crate) fn keep_step(&mut self, end: &Bookmark) -> Result<BTreeMap<Route, String>> {
+        match self.in_step {
+            true => entries(Some(&std::mem::replace(&mut self.stored, end.clone())), end),
+            false => Ok(BTreeMap::new()),
         }
-        let stored_at = Instant::now();
-        Ok(Self { stored: start.clone(), stored_at, latest: start, busy: false, candidate: None })
     }
 
     pub(crate) fn reach(&mut self, end: Bookmark, moved_rows: bool) {
@@ -69,7 +86,7 @@ impl Floor {
 
     /// What to store once every lane has drained.
     pub(crate) fn last_entries(&self) -> Result<BTreeMap<Route, String>> {
-        entries(Some(&self.stored), &self.latest)
+        entries(Some(&self.stored), if self.in_step { &self.stored } else { &self.latest })
     }
 }
 

@@ -69,7 +69,10 @@ impl Ledger {
         let dropped = |route: &Route| {
             route.source == source && transform.outputs.iter().all(|output| output.route != *route)
         };
-        self.retire(dropped, lanes).await
+        for (route, checkpoint) in self.retire(dropped) {
+            lanes.retire(&route, checkpoint).await?;
+        }
+        Ok(())
     }
 
     fn open(&mut self, output: &Output, logic: &str) -> &Checkpoint {
@@ -78,8 +81,15 @@ impl Ledger {
         let fresh = Checkpoint { copy, logic: logic.to_owned(), ..Checkpoint::default() };
         let entry = self.routes.entry(output.route.clone());
         let checkpoint = &mut entry.or_insert(Entry { checkpoint: fresh, ahead: None }).checkpoint;
-        let untouched =
-            checkpoint.copy == CopyState::Pending && checkpoint.done == Position::default();
+        if !self.snapshots
+            && std::mem::replace(&mut checkpoint.copy, CopyState::Done) != CopyState::Done
+        {
+            warn!(
+                "{target} is stale: its copy from {source} was never finished, and snapshots are now off"
+            );
+            checkpoint.stale = true;
+        }
+        let untouched = checkpoint.copy == CopyState::Pending;
         let was_stale = checkpoint.stale;
         checkpoint.stale |= !untouched && (checkpoint.retired || checkpoint.logic != logic);
         if checkpoint.stale && !was_stale {
@@ -95,20 +105,16 @@ impl Ledger {
         checkpoint
     }
 
-    /// Retires the routes of tables that the source no longer has.
-    pub(crate) async fn retire_unused(&mut self, lanes: &mut Lanes) -> Result<()> {
-        let used: BTreeSet<_> = self.tables.keys().map(TableName::to_string).collect();
-        self.retire(|route| !used.contains(&route.source), lanes).await
-    }
-
-    async fn retire(&mut self, unused: impl Fn(&Route) -> bool, lanes: &mut Lanes) -> Result<()> {
+    /// Marks routes as no longer written, and returns the checkpoints to store for that.
+    pub(crate) fn retire(&mut self, unused: impl Fn(&Route) -> bool) -> Vec<(Route, Checkpoint)> {
+        let mut retired = Vec::new();
         for (route, Entry { checkpoint, .. }) in &mut self.routes {
             if !checkpoint.retired && unused(route) {
                 checkpoint.retired = true;
-                lanes.retire(route, checkpoint.clone()).await?;
+                retired.push((route.clone(), checkpoint.clone()));
             }
         }
-        Ok(())
+        retired
     }
 
     /// The routes in use that have not been copied whole.

@@ -115,7 +115,7 @@ impl Sequencer {
             (route, checkpoint, delivery)
         };
         let deliveries = deliveries.into_iter().map(with_checkpoint).collect();
-        self.lanes.deliver(deliveries, open.is_none()).await?;
+        self.lanes.deliver(deliveries, self.floor.keep_step(&end)?, open.is_none()).await?;
         self.floor.reach(end, moved_rows);
         Ok(())
     }
@@ -130,12 +130,12 @@ impl Sequencer {
         changes: Changes<'_>,
         delivery: &mut Delivery,
     ) -> Result<usize> {
-        // A bag cannot tell a streamed row from a copied one, so it takes its copy alone. The
-        // copy is as of a later point, and so includes these changes.
-        if output.schema.key.is_empty()
-            && self.ledger.entry(&output.route).checkpoint.copy != CopyState::Done
-        {
-            return Ok(0);
+        // A copy that is yet to come is as of a later point, and so includes these changes. For a
+        // bag, which cannot tell a streamed row from a copied one, so is any unfinished copy.
+        match self.ledger.entry(&output.route).checkpoint.copy {
+            CopyState::Pending => return Ok(0),
+            CopyState::Begun(_) if output.schema.key.is_empty() => return Ok(0),
+            _ => {}
         }
         let held = self.ledger.held(table, &output.route, changes);
         let fresh = changes.stamps.len() - held.len();

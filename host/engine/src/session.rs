@@ -1,6 +1,10 @@
 //! One attempt at running a pipeline: claim the target, open the source, and move rows.
 
-use std::{num::NonZero, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZero,
+    sync::Arc,
+};
 
 use tokio::sync::mpsc;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -94,17 +98,19 @@ async fn start(pipeline: &Pipeline, claim: &mut Claim, reloader: &mut Reloader) 
         check::warnings(&generation.logic, &transforms).iter().for_each(|it| warn!("{it}"));
     }
 
-    let mut lanes = Lanes::new(pipeline, claimed.fence);
+    let mut lanes = Lanes::new(pipeline, claimed.fence, opened.editable);
+    let in_use: BTreeSet<_> =
+        bound.iter().flat_map(|it| &it.transform.outputs).map(|it| &it.route).collect();
+    let retired = ledger.retire(|route| opened.tables.is_some() && !in_use.contains(route));
     // Until the floor is stored, a restart would choose a later start and miss what lies between.
-    let floor = Floor::store(stored.as_ref(), opened.start, &mut lanes).await?;
+    // It may pass over the changes of routes that have retired, so they are stored with it.
+    let (floor, entries) = Floor::new(stored.as_ref(), opened.start, opened.editable)?;
+    lanes.commit_now(entries, retired).await?;
     for table in &bound {
         ledger.adopt(table, &mut lanes).await?;
     }
-    if opened.tables.is_some() {
-        ledger.retire_unused(&mut lanes).await?;
-    }
 
-    let (mut copies, mut estimates) = (Vec::new(), std::collections::BTreeMap::new());
+    let (mut copies, mut estimates) = (Vec::new(), BTreeMap::new());
     for table in tables {
         if let Some(request) = ledger.copy_request(&table.schema) {
             estimates.insert(request.table.clone(), table.estimated_rows);

@@ -1,6 +1,6 @@
 //! MySQL's column types, from declarations such as `decimal(8,2) unsigned`.
 
-use std::fmt::Write;
+use std::{fmt::Write, sync::Arc};
 
 use weir_model::{Column, Error, NativeType, Result, Type};
 
@@ -100,8 +100,8 @@ impl Declaration {
             .ok_or_else(|| Error::fatal(format!("weir does not handle the type `{text}`")))
     }
 
-    pub fn column(&self, name: &str) -> Column {
-        let native = Some(NativeType::MySql(self.sql.as_str().into()));
+    pub fn column(&self, name: &str, collation: Option<Arc<str>>) -> Column {
+        let native = Some(NativeType::MySql { declared: self.sql.as_str().into(), collation });
         Column { native, ..Column::new(name, self.kind.ty()) }
     }
 

@@ -86,7 +86,7 @@ impl fmt::Display for Type {
 /// can keep it. The text goes into DDL, so it is always rendered from a parsed type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum NativeType {
-    MySql(Arc<str>),
+    MySql { declared: Arc<str>, collation: Option<Arc<str>> },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

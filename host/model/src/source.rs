@@ -35,6 +35,9 @@ pub struct Opened {
     pub tables: Option<Vec<SourceTable>>,
     /// Whether tables that the target lacks are to be copied.
     pub snapshots: bool,
+    /// A person may edit the part of the log that follows the bookmark, and so renumber it. Then
+    /// no table may get ahead of the stored bookmark.
+    pub editable: bool,
     pub reader: Box<dyn Reader>,
 }
 
@@ -111,6 +114,7 @@ impl Event {
 /// Where some copied rows stand in their table's snapshot.
 #[derive(Clone, Debug)]
 pub struct Chunk {
+    /// The copy stands in for every change that was streamed before its first chunk.
     pub first: bool,
     pub last: bool,
     /// Where a [`CopyMethod::Chunks`] copy can resume once these rows are committed.

@@ -1,12 +1,9 @@
 //! The filter role. Each call takes an instance from a pool, and owns it meanwhile.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     num::NonZero,
-    sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicU32, Ordering},
-    },
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use async_trait::async_trait;
@@ -31,7 +28,8 @@ use crate::{
 pub(crate) struct WasmFilter {
     pool: Arc<Pool>,
     identity: String,
-    next_table: AtomicU32,
+    /// A guest never forgets an id, so a schema keeps its own however often it is declared.
+    ids: Mutex<HashMap<Arc<Schema>, u32>>,
 }
 
 impl WasmFilter {
@@ -45,7 +43,13 @@ impl WasmFilter {
         let pool = Pool { linked, plan, idle: Mutex::default(), turns: Semaphore::new(cores) };
         let first = pool.instantiate().await.map_err(as_invalid)?;
         pool.idle().push(first);
-        Ok(Self { pool: Arc::new(pool), identity, next_table: AtomicU32::new(0) })
+        Ok(Self { pool: Arc::new(pool), identity, ids: Mutex::default() })
+    }
+
+    fn id(&self, input: &Arc<Schema>) -> u32 {
+        let mut ids = self.ids.lock().unwrap_or_else(PoisonError::into_inner);
+        let next = ids.len() as u32;
+        *ids.entry(input.clone()).or_insert(next)
     }
 }
 
@@ -56,8 +60,7 @@ impl Filter for WasmFilter {
     }
 
     async fn declare(&self, input: &Arc<Schema>) -> Result<Box<dyn TableFilter>> {
-        let (id, table) =
-            (self.next_table.fetch_add(1, Ordering::Relaxed), tables::describe(input));
+        let (id, table) = (self.id(input), tables::describe(input));
         let subject = format!("{}, on {}", instance::subject(&self.pool.plan), input.name);
         let declared = async {
             let mut instance = self.pool.take().await?;

@@ -53,7 +53,7 @@ impl Source for FileSource {
         }
         let start = log.bookmark()?;
         let reader = Box::new(FileReader { plan: self.plan.clone(), log });
-        Ok(Opened { start, tables: None, snapshots: false, reader })
+        Ok(Opened { start, tables: None, snapshots: false, editable: true, reader })
     }
 }
 

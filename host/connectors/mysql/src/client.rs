@@ -12,9 +12,7 @@ use weir_sql::TextRow;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(30);
 const SSL_MODES: [&str; 5] = ["DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY"];
-/// A stalled pipeline stops reading, and an idle one stops asking. Neither should be cut off.
-const SESSION: &str = "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, \
-    wait_timeout = 2000000, net_write_timeout = 2000000";
+const SESSION: &str = "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1";
 
 /// `settings` are further assignments for `SET`.
 pub(crate) async fn connect(url: &ServerUrl, settings: &str) -> Result<Conn> {

@@ -45,6 +45,12 @@ impl Dialect for Postgres {
                 WHERE NOT has_table_privilege({0}, needed)",
                 id(table)
             ),
+            Question::CannotWiden(table) => format!(
+                "SELECT format('%s lacks columns, and %s may not add them', {0}, current_user),
+                    format('add them, or run `ALTER TABLE %s OWNER TO %I`', {0}, current_user)
+                FROM pg_class WHERE oid = {0} AND NOT pg_has_role(relowner, 'USAGE')",
+                id(table)
+            ),
             Question::CannotCreate(table) => format!(
                 "SELECT format('%s may not create the table %I', current_user, {}),
                     format('run `GRANT USAGE, CREATE ON SCHEMA %I TO %I`', coalesce(current_schema(), 'public'), current_user)

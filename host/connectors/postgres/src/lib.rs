@@ -14,6 +14,9 @@ use weir_manifest::ServerUrl;
 use weir_model::{Error, ErrorKind, Result};
 use weir_sql::{Connection, Row, Script, SqlLoader, Table, Target, TextRow};
 
+/// A wait for a lock shows in the log, and a weir that has frozen loses the locks that it holds.
+const SETTINGS: &str = "SET lock_timeout = '20s'; SET idle_in_transaction_session_timeout = '2min'";
+
 pub fn loader(url: ServerUrl) -> SqlLoader<Server> {
     SqlLoader(Server(url))
 }
@@ -36,7 +39,10 @@ impl Target for Server {
         if options.get_application_name().is_none() {
             options = options.application_name("weir");
         }
-        options.disable_statement_logging().connect().await.map(Postgres).map_err(classify)
+        let mut connection =
+            Postgres(options.disable_statement_logging().connect().await.map_err(classify)?);
+        connection.query(SETTINGS.into()).await?;
+        Ok(connection)
     }
 }
 
@@ -86,8 +92,8 @@ fn classify(error: sqlx::Error) -> Error {
     let detail = error.detail().map(|detail| format!(" ({detail})")).unwrap_or_default();
     let message = format!("{}{detail}", error.message());
     match (error.code(), error.code().get(..2).unwrap_or_default()) {
-        // A lock that timed out, or a primary that has become a standby.
-        ("55P03" | "25006", _) | (_, "08" | "40" | "53" | "57" | "58") => Error::transient(message),
+        // Those timeouts, or a primary that has become a standby.
+        ("55P03" | "25P03" | "25006", _) | (_, "08" | "40" | "53" | "57" | "58") => Error::transient(message),
         (_, "21" | "22" | "23" | "54" | "P0") => Error::rejected(message),
         (_, "28") => Error::misconfigured(message).help("check the URL's user and password, and `pg_hba.conf`"),
         ("3D000", _) => Error::misconfigured(message).help("create it: weir creates tables, but not databases"),

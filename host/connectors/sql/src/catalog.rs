@@ -53,15 +53,13 @@ impl Catalog {
             return Err(Error::misconfigured(format!("the target cannot hold the name {name:?}"))
                 .help("give it a shorter or plainer one with `to` or `rename`"));
         }
-        let existing = self.find(wanted);
-        let question = existing.map_or(Question::CannotCreate(wanted), Question::CannotWrite);
-        if let Some([problem, remedy]) = ask(connection, question).await?.first().map(Vec::as_slice)
-        {
-            return Err(Error::misconfigured(problem).help(remedy));
-        }
-        match existing {
-            Some(name) => self.bind(connection, schema, name).await.map(drop),
-            None => Ok(()),
+        let Some(name) = self.find(wanted) else {
+            return refuse_if(connection, Question::CannotCreate(wanted)).await;
+        };
+        refuse_if(connection, Question::CannotWrite(name)).await?;
+        match self.bind(connection, schema, name).await? {
+            Fit::Whole(_) => Ok(()),
+            Fit::Lacks(_) => refuse_if(connection, Question::CannotWiden(name)).await,
         }
     }
 
@@ -195,6 +193,13 @@ enum Fit {
 
 async fn ask<C: Connection>(connection: &mut C, question: Question<'_>) -> Result<Vec<TextRow>> {
     connection.query(C::ask(question)).await
+}
+
+async fn refuse_if<C: Connection>(connection: &mut C, question: Question<'_>) -> Result<()> {
+    match ask(connection, question).await?.first().map(Vec::as_slice) {
+        Some([problem, remedy]) => Err(Error::misconfigured(problem).help(remedy)),
+        _ => Ok(()),
+    }
 }
 
 fn primary_key<C: Connection>(schema: &Schema) -> String {

@@ -57,6 +57,8 @@ pub enum Question<'a> {
     Triggers(&'a str),
     /// (problem, remedy), or an error, if weir could not write this table.
     CannotWrite(&'a str),
+    /// Likewise, if weir could not add a column to it.
+    CannotWiden(&'a str),
     /// Likewise, if weir could not create it.
     CannotCreate(&'a str),
 }

@@ -32,7 +32,9 @@ impl Dialect for Sqlite {
                 "SELECT name FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = {} COLLATE NOCASE",
                 Self::text(table)
             ),
-            Question::CannotWrite(_) | Question::CannotCreate(_) => "SELECT 1 WHERE false".into(),
+            Question::CannotWrite(_) | Question::CannotWiden(_) | Question::CannotCreate(_) => {
+                "SELECT 1 WHERE false".into()
+            }
         }
     }
 

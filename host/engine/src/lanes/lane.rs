@@ -91,7 +91,7 @@ impl Lane {
         let mut round = vec![first];
         while bytes < self.round_bytes && !(overdue && round.last()?.may_commit) {
             let Ok(job) = self.jobs.try_recv() else { break };
-            if job.prepare.is_some() && written {
+            if job.prepare.is_some() && written || !job.may_commit && round.last()?.may_commit {
                 *next = Some(job);
                 break;
             }

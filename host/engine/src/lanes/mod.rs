@@ -25,6 +25,8 @@ pub(crate) struct Lanes {
     loader: Arc<dyn Loader>,
     fence: Fence,
     order: Order,
+    /// How many lanes there may be.
+    most: usize,
     progress: Arc<Progress>,
     budget: Budget,
     /// The most bytes that a lane takes into one commit. Well under the budget, so that the next
@@ -49,12 +51,17 @@ struct Queue {
 pub(crate) struct Marks(Vec<u64>);
 
 impl Lanes {
-    pub(crate) fn new(pipeline: &Pipeline, fence: Fence) -> Self {
+    pub(crate) fn new(pipeline: &Pipeline, fence: Fence, one_lane: bool) -> Self {
         let bytes = pipeline.limits.memory / 6;
         Self {
             loader: pipeline.loader.clone(),
             fence,
             order: pipeline.order,
+            most: if one_lane || pipeline.order == Order::Transaction {
+                1
+            } else {
+                pipeline.loader.max_writers()
+            },
             progress: pipeline.progress.clone(),
             budget: Budget::new(bytes),
             round_bytes: bytes / 2,
@@ -88,16 +95,17 @@ impl Lanes {
         self.send(self.by_target.get(&route.target).copied().unwrap_or(0), job).await
     }
 
-    /// Sends each lane its share of one segment, as one job.
+    /// Sends each lane its share of one segment, as one job. The first lane also gets `notes`.
     pub(crate) async fn deliver(
         &mut self,
         deliveries: Vec<(Route, Checkpoint, Delivery)>,
+        notes: BTreeMap<Route, String>,
         at_boundary: bool,
     ) -> Result<()> {
         let mut shares = BTreeMap::<usize, (Job, Vec<Delivery>)>::new();
-        if self.order == Order::Transaction && at_boundary && !self.at_boundary {
-            // The lane is waiting to hear that its transaction has ended.
-            shares.entry(0).or_default();
+        let awaits_the_end = self.order == Order::Transaction && !self.at_boundary;
+        if !notes.is_empty() || awaits_the_end && at_boundary {
+            shares.entry(0).or_default().0.checkpoints = notes;
         }
         self.at_boundary = at_boundary;
         for (route, checkpoint, delivery) in deliveries {
@@ -120,9 +128,20 @@ impl Lanes {
         self.send(0, Job { checkpoints, ..Job::default() }).await
     }
 
-    /// As [`Self::note`], but durably. Only before anything else is sent.
-    pub(crate) async fn commit_now(&self, checkpoints: &BTreeMap<Route, String>) -> Result<()> {
-        self.loader.writer(&self.fence).await?.commit(checkpoints).await
+    /// Returns once these are durable. Only before anything else is sent.
+    pub(crate) async fn commit_now(
+        &self,
+        notes: BTreeMap<Route, String>,
+        routes: Vec<(Route, Checkpoint)>,
+    ) -> Result<()> {
+        let mut job = Job { checkpoints: notes, ..Job::default() };
+        routes
+            .into_iter()
+            .try_for_each(|(route, checkpoint)| job.add_checkpoint(route, &checkpoint))?;
+        if job.checkpoints.is_empty() {
+            return Ok(());
+        }
+        self.loader.writer(&self.fence).await?.commit(&job.checkpoints).await
     }
 
     pub(crate) fn marks(&self) -> Marks {
@@ -168,8 +187,7 @@ impl Lanes {
         if let Some(&lane) = self.by_target.get(target) {
             return lane;
         }
-        let most = if self.order == Order::Transaction { 1 } else { self.loader.max_writers() };
-        let next = self.by_group.len() % most;
+        let next = self.by_group.len() % self.most;
         let lane = *self.by_group.entry(placement.group.clone()).or_insert(next);
         self.by_target.insert(target.to_owned(), lane);
         lane

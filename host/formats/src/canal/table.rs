@@ -68,7 +68,7 @@ impl Table {
             if let Kind::Timestamp { digits } = declaration.kind {
                 declaration = Declaration::parse(&format!("datetime({digits})"))?;
             }
-            schema.columns.push(declaration.column(&column));
+            schema.columns.push(declaration.column(&column, None));
             kinds.push(declaration.kind);
         }
         let key = outline.key.iter().map(|name| schema.column(name));

@@ -51,6 +51,7 @@ impl Dialect for MySql {
                 probe(format!("DELETE FROM {}", Self::quote(table))),
                 this(table)
             ),
+            Question::CannotWiden(table) => probe(format!("ALTER TABLE {} ADD _weir_probe INT", Self::quote(table))),
             Question::CannotCreate(table) => probe(format!("CREATE TABLE {} (c INT)", Self::quote(table))),
         }
     }
@@ -94,18 +95,19 @@ impl Dialect for MySql {
     }
 
     fn declare(&self, column: &Column, in_key: bool) -> String {
-        let declared = match &column.native {
-            Some(NativeType::MySql(native)) => native.to_string(),
-            None => nearest(column.ty),
+        let (name, collation) = match &column.native {
+            Some(NativeType::MySql { declared, collation }) => {
+                (declared.to_string(), collation.as_deref())
+            }
+            None => (nearest(column.ty), None),
         };
-        let (name, collation) =
-            declared.rsplit_once(" COLLATE ").unwrap_or((&declared, &self.exact_collation));
+        let collation = collation.unwrap_or(&self.exact_collation);
         let unbounded = ["text", "blob", "json"].iter().any(|suffix| name.ends_with(suffix));
-        match Declaration::parse(name).map(|it| it.kind) {
+        match Declaration::parse(&name).map(|it| it.kind) {
             Ok(Kind::Bytes) if in_key && unbounded => "varbinary(255)".into(),
             _ if in_key && unbounded => format!("varchar(255) COLLATE {collation}"),
             Ok(Kind::Text | Kind::Enum(_) | Kind::Set(_)) => format!("{name} COLLATE {collation}"),
-            _ => declared,
+            _ => name,
         }
     }
 
@@ -114,8 +116,9 @@ impl Dialect for MySql {
     }
 
     fn holds(column: &Column, in_key: bool, stored: &Binding) -> bool {
-        let exact =
-            |NativeType::MySql(native): &_| native.ends_with("_bin") || native.ends_with("_cs");
+        let exact = |NativeType::MySql { collation, .. }: &_| {
+            collation.as_ref().is_some_and(|it| !it.ends_with("_ci"))
+        };
         let merges_keys =
             in_key && stored.declared.ends_with("_ci") && column.native.as_ref().is_some_and(exact);
         !merges_keys && stored.stored.is_none_or(|stored| weir_sql::holds(column.ty, stored))
@@ -124,10 +127,15 @@ impl Dialect for MySql {
     fn upsert(table: &Table) -> String {
         let mut set = Vec::new();
         if let Some(first) = table.key().next().filter(|_| table.other_unique) {
-            // The clause fires for any unique index. A clash on another must fail, not overwrite.
+            // The clause fires for any unique index. A clash on another must fail, not overwrite,
+            // and a subquery of two rows is an error under any definition of the column.
             let same: Vec<_> =
                 table.key().map(|it| format!("{0} = VALUES({0})", it.quoted)).collect();
-            set.push(format!("{0} = IF({1}, {0}, NULL)", first.quoted, same.join(" AND ")));
+            set.push(format!(
+                "{0} = IF({1}, {0}, (SELECT {0} UNION ALL SELECT {0}))",
+                first.quoted,
+                same.join(" AND ")
+            ));
         }
         set.extend(table.columns.iter().map(|column| format!("{0} = VALUES({0})", column.quoted)));
         format!(" ON DUPLICATE KEY UPDATE {}", set.join(", "))

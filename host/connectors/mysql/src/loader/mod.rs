@@ -8,7 +8,7 @@ use std::fmt;
 use async_trait::async_trait;
 use mysql_async::Conn;
 use weir_manifest::ServerUrl;
-use weir_model::{ErrorKind, Result};
+use weir_model::{Error, ErrorKind, Result};
 use weir_sql::{Connection, Row, Script, SqlLoader, Table, Target, TextRow};
 
 use crate::client;
@@ -59,9 +59,9 @@ impl Connection for MySql {
     async fn run(&mut self, script: Script) -> Result<Vec<TextRow>> {
         client::query(&mut self.connection, script.sql).await.map_err(|error| match error.kind {
             ErrorKind::Misconfigured if error.message.contains("denied") => error.help(GRANTS),
-            ErrorKind::Rejected if error.message.ends_with("1048)") => error.help(
-                "if that column is in the key, the row clashes with another on a unique index that only the \
-                 target has; otherwise let the column take NULL",
+            // The error that `upsert` provokes.
+            _ if error.message.ends_with("error 1242)") => Error::rejected(
+                "two rows with different keys clash on a unique index of the target",
             ),
             _ => error,
         })

@@ -27,6 +27,8 @@ pub(super) struct Definition {
     table: String,
     columns: Vec<ColumnDefinition>,
     key: Vec<String>,
+    /// The name of the index that makes `key` unique.
+    key_index: String,
     transactional: bool,
     /// The transactions that came before the definition was read, and are in the table's copy.
     since: Position,
@@ -50,6 +52,7 @@ impl Definition {
 pub(super) struct Table {
     pub schema: Arc<Schema>,
     pub fields: Vec<Field>,
+    pub key_index: String,
     pub transactional: bool,
     since: Position,
 }
@@ -75,8 +78,8 @@ impl Table {
         }
         schema.key =
             definition.key.iter().map(|name| schema.column(name)).collect::<Result<_>>()?;
-        let Definition { transactional, since, .. } = definition.clone();
-        Ok(Self { schema: Arc::new(schema), fields, transactional, since })
+        let Definition { key_index, transactional, since, .. } = definition.clone();
+        Ok(Self { schema: Arc::new(schema), fields, key_index, transactional, since })
     }
 
     pub(super) fn quoted(&self) -> String {
@@ -96,7 +99,7 @@ impl Table {
 }
 
 fn field(column: &ColumnDefinition) -> Result<(Field, Column)> {
-    let mut declaration = Declaration::parse(&column.declared)?;
+    let declaration = Declaration::parse(&column.declared)?;
     let collation: String =
         column.collation.matches(|c: char| c.is_ascii_alphanumeric() || c == '_').collect();
     let encoding = match collation.split('_').next().unwrap_or_default() {
@@ -108,10 +111,8 @@ fn field(column: &ColumnDefinition) -> Result<(Field, Column)> {
             return Err(Error::fatal(format!("weir does not handle the character set `{other}`")));
         }
     };
-    if !collation.is_empty() {
-        declaration.sql.extend([" COLLATE ", &collation]);
-    }
-    let model = Column { nullable: column.nullable, ..declaration.column(&column.name) };
+    let collation = (!collation.is_empty()).then(|| collation.into());
+    let model = Column { nullable: column.nullable, ..declaration.column(&column.name, collation) };
     Ok((Field { kind: declaration.kind, encoding }, model))
 }
 
@@ -226,6 +227,7 @@ impl Survey {
                 && index.iter().all(|part| !part[2].is_empty() && part[3] != "YES")
             {
                 definition.key = index.iter().map(|part| part[2].clone()).collect();
+                definition.key_index.clone_from(&index[0][1]);
             }
         }
 

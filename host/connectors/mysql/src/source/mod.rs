@@ -83,7 +83,13 @@ impl MySqlSource {
         let listed = found.list(&tables);
         let follower = Follower::connect(&plan.url, memo.numbering, start.clone(), tables).await?;
         let reader = Box::new(MySqlReader { server, follower });
-        Ok(Opened { start, tables: Some(listed), snapshots: plan.snapshot, reader })
+        Ok(Opened {
+            start,
+            tables: Some(listed),
+            snapshots: plan.snapshot,
+            editable: false,
+            reader,
+        })
     }
 }
 

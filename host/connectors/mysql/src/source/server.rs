@@ -13,13 +13,15 @@ use super::{
 };
 use crate::client;
 
+/// A stalled pipeline stops reading and asking, and should not be cut off for it.
+pub(super) const PATIENT: &str = "wait_timeout = 2000000, net_write_timeout = 2000000";
 /// No mode, so that CHAR is not padded and zero dates can be compared.
 const SETTINGS: &str = "sql_mode = '', sql_select_limit = 18446744073709551615, lock_wait_timeout = 60 \
     /*!50708 , max_execution_time = 0 */ /*!80003 , information_schema_stats_expiry = 0 */";
 const SURVEY: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ;
     SHOW GLOBAL VARIABLES WHERE variable_name IN ('version', 'server_uuid', 'gtid_mode', 'log_bin',
         'binlog_format', 'binlog_row_image', 'binlog_row_value_options', 'binlog_order_commits',
-        'lower_case_table_names')";
+        'lower_case_table_names', 'log_replica_updates', 'log_slave_updates')";
 const REQUIRED: [(&str, &str); 3] =
     [("binlog_format", "ROW"), ("binlog_row_image", "FULL"), ("binlog_row_value_options", "")];
 /// A transaction is counted by one of these from just before it is logged until it is visible.
@@ -52,7 +54,7 @@ pub(super) struct Frontier {
 
 impl Server {
     pub(super) async fn connect(url: &ServerUrl) -> Result<Self> {
-        let connected = client::connect(url, SETTINGS).await;
+        let connected = client::connect(url, &format!("{PATIENT}, {SETTINGS}")).await;
         let mut connection = connected
             .map_err(|error| error.help("check the source's address, and that it is up"))?;
         let variables = client::query(&mut connection, SURVEY).await?;
@@ -81,6 +83,18 @@ impl Server {
             )));
         }
         let renamed = connection.server_version() >= (8, 2, 0);
+        if [variable("log_replica_updates"), variable("log_slave_updates")].contains(&"OFF") {
+            let sources = client::query(
+                &mut connection,
+                if renamed { "SHOW REPLICA STATUS" } else { "SHOW SLAVE STATUS" },
+            );
+            if !sources.await.map_err(explain_denial)?.is_empty() {
+                return Err(Error::misconfigured(
+                    "the server is a replica, and leaves replicated changes out of its binlog",
+                )
+                .help("restart it with `--log-replica-updates`, or read from its source"));
+            }
+        }
         Ok(Self {
             url: url.clone(),
             connection,

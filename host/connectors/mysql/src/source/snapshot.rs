@@ -18,7 +18,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use weir_model::{
-    Batch, Chunk, CopyMethod, CopyRequest, Cursor, Decoded, Error, ErrorKind, Event, Outlet, Result,
+    Batch, BatchBuilder, Chunk, CopyMethod, CopyRequest, Cursor, Decoded, Error, ErrorKind, Event,
+    Outlet, Result,
 };
 
 use super::{
@@ -59,7 +60,17 @@ impl Copy<'_> {
         mut after: Vec<Cursor>,
         most_rows: usize,
     ) -> Result<()> {
-        let (mut limit, mut first) = (FIRST_CHUNK_ROWS.min(most_rows), after.is_empty());
+        if after.is_empty() {
+            let none = BatchBuilder::new(table.schema.clone()).finish()?;
+            send(
+                self.follower,
+                none,
+                Chunk { first: true, last: false, cursor: None },
+                self.outlet,
+            )
+            .await;
+        }
+        let mut limit = FIRST_CHUNK_ROWS.min(most_rows);
         loop {
             self.follower.watch = Some(Watch::new(table.schema.name.clone()));
             self.settle().await?;
@@ -83,8 +94,7 @@ impl Copy<'_> {
                 });
             }
             after = Vec::from_iter(cursor.clone());
-            let chunk = Chunk { first: std::mem::take(&mut first), last, cursor };
-            send(self.follower, batch, chunk, self.outlet).await;
+            send(self.follower, batch, Chunk { first: false, last, cursor }, self.outlet).await;
             if last {
                 return Ok(());
             }

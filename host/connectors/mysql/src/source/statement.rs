@@ -14,10 +14,6 @@ const HARMLESS: &[&str] = &[
     "ADD FULLTEXT",
     "ADD SPATIAL",
     "ALTER INDEX",
-    "DROP INDEX",
-    "DROP KEY",
-    "RENAME INDEX",
-    "RENAME KEY",
     "DISABLE KEYS",
     "ENABLE KEYS",
     "ALGORITHM",
@@ -26,6 +22,9 @@ const HARMLESS: &[&str] = &[
     "COMMENT",
     "FORCE",
 ];
+
+/// Likewise, unless the index that they go on to name is the key.
+const UNINDEXING: &[&str] = &["DROP INDEX", "DROP KEY", "RENAME INDEX", "RENAME KEY"];
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Statement {
@@ -41,6 +40,8 @@ pub(super) enum Statement {
     Create(TableName),
     /// Alters, renames or drops these tables.
     Reshape(Vec<TableName>),
+    /// Drops or renames these indexes of a table.
+    Unindex(TableName, Vec<String>),
     DropDatabase(String),
     /// Changes rows without logging them. Holds each name in it that could be a table's.
     Opaque(Vec<TableName>),
@@ -79,15 +80,18 @@ impl Words<'_> {
             self.name().map_or(Statement::Irrelevant, Statement::Truncate)
         } else if self.take_any(&["CREATE TABLE IF NOT EXISTS", "CREATE TABLE"]) {
             self.name().map_or(Statement::Irrelevant, Statement::Create)
+        } else if self.take("DROP INDEX") {
+            let (index, _, table) = (self.word(), self.take("ON"), self.name());
+            table.map_or(Statement::Irrelevant, |table| {
+                Statement::Unindex(table, Vec::from_iter(index))
+            })
         } else if self.take("ALTER TABLE") {
             self.alter()
         } else if self.take_any(&["DROP TABLE", "DROP TABLES", "RENAME TABLE", "RENAME TABLES"]) {
             Statement::Reshape(self.names())
         } else if self.take_any(&["DROP DATABASE", "DROP SCHEMA"]) {
             self.take("IF EXISTS");
-            self.name().map_or(Statement::Irrelevant, |name| {
-                Statement::DropDatabase(name.table.to_string())
-            })
+            self.word().map_or(Statement::Irrelevant, Statement::DropDatabase)
         } else if self
             .take_any(&["INSERT", "UPDATE", "DELETE", "REPLACE", "LOAD", "WITH", "SELECT", "DO"])
         {
@@ -103,18 +107,26 @@ impl Words<'_> {
             depth += i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen);
             depth == 0 && *token == Token::Comma
         });
-        let mut harmful =
-            clauses.filter(|rest| !Self { rest, ..self }.take_any(HARMLESS)).peekable();
-        if harmful.peek().is_none() {
-            return Statement::Irrelevant;
+        let (mut harmful, mut indexes) = (Vec::new(), Vec::new());
+        for mut clause in clauses.map(|rest| Self { rest, ..self }) {
+            if clause.take_any(UNINDEXING) {
+                indexes.extend(clause.word());
+            } else if !clause.take_any(HARMLESS) {
+                harmful.push(clause);
+            }
         }
-        let other_table = |rest| {
-            let mut clause = Self { rest, ..self };
+        if harmful.is_empty() {
+            let table = table.filter(|_| !indexes.is_empty());
+            return table.map_or(Statement::Irrelevant, |table| Statement::Unindex(table, indexes));
+        }
+        let other_table = |mut clause: Self| {
             let renames = !clause.take("RENAME COLUMN")
                 && clause.take_any(&["RENAME TO", "RENAME AS", "RENAME"]);
             if renames || clause.take("EXCHANGE PARTITION") { clause.names() } else { Vec::new() }
         };
-        Statement::Reshape(table.into_iter().chain(harmful.flat_map(other_table)).collect())
+        Statement::Reshape(
+            table.into_iter().chain(harmful.into_iter().flat_map(other_table)).collect(),
+        )
     }
 
     /// Moves past these keywords, if they come next.
@@ -133,6 +145,10 @@ impl Words<'_> {
 
     fn take_any(&mut self, choices: &[&str]) -> bool {
         choices.iter().any(|keywords| self.take(keywords))
+    }
+
+    fn word(&mut self) -> Option<String> {
+        identifier(self.rest.split_off_first()?).map(str::to_owned)
     }
 
     fn name(&mut self) -> Option<TableName> {
@@ -184,6 +200,8 @@ mod tests {
             ("/*!40000 ALTER TABLE `t` DISABLE KEYS */", Irrelevant),
             ("ALTER TABLE t ADD INDEX i (a, b), ALGORITHM=INPLACE", Irrelevant),
             ("ALTER TABLE t ADD INDEX i (a), ADD `key` int", Reshape(vec![name("t")])),
+            ("ALTER TABLE t DROP KEY i, ADD KEY j (a)", Unindex(name("t"), vec!["i".into()])),
+            ("DROP INDEX `PRIMARY` ON t", Unindex(name("t"), vec!["PRIMARY".into()])),
             ("ALTER TABLE t RENAME TO u", Reshape(vec![name("t"), name("u")])),
             ("ALTER TABLE t ADD c int COMMENT 'ends in \\'", Reshape(vec![name("t")])),
             ("RENAME TABLE a TO b, c TO a", Reshape(["a", "b", "c", "a"].map(name).into())),

@@ -201,6 +201,12 @@ impl Follower {
                 names.iter().find_map(followed).map_or(Ok(()), |table| Err(reshaped(&table)))?;
                 names.iter().find(|name| is_new(name)).map_or(Ok(()), |name| Err(restart(name)))?;
             }
+            Statement::Unindex(name, indexes) => {
+                let unkeyed = |table: &Arc<Table>| {
+                    indexes.iter().any(|it| it.eq_ignore_ascii_case(&table.key_index))
+                };
+                followed(&name).filter(unkeyed).map_or(Ok(()), |table| Err(reshaped(&table)))?;
+            }
             Statement::DropDatabase(database) => {
                 let within = |name: &&TableName| name.database.eq_ignore_ascii_case(&database);
                 let lost = self.tables.known.keys().filter(within).find_map(followed);
@@ -287,7 +293,14 @@ impl Follower {
 
 impl Open {
     fn new(transaction: Transaction) -> Self {
-        Self { transaction, begun: false, xa: false, compressed: false, changes_rows: false }
+        Self {
+            transaction,
+            begun: false,
+            xa: false,
+            compressed: false,
+            changes_rows: false,
+            cut: false,
+        }
     }
 }
 

@@ -15,7 +15,7 @@ use super::{
     catalog::Tables,
     pending::Pending,
     position::{self, Numbering, Origins, Point},
-    server::explain_denial,
+    server::{PATIENT, explain_denial},
     watch::Watch,
 };
 use crate::client;
@@ -61,6 +61,8 @@ struct Open {
     /// The events that follow come out of one compressed event.
     compressed: bool,
     changes_rows: bool,
+    /// Part of it has been sent.
+    cut: bool,
 }
 
 impl Follower {
@@ -72,7 +74,10 @@ impl Follower {
     ) -> Result<Self> {
         let mut file = String::new();
         let request = position::request(numbering, &start.position, &mut file)?;
-        let stream = client::connect(url, HEARTBEAT).await?.get_binlog_stream(request).await;
+        let stream = client::connect(url, &format!("{PATIENT}, {HEARTBEAT}"))
+            .await?
+            .get_binlog_stream(request)
+            .await;
         let stream = stream.map_err(|error| explain_denial(client::classify(error)))?;
         let (watch, origins, point, boundary, open, maps, pending, moved) = Default::default();
         let mut follower = Self {
@@ -116,6 +121,7 @@ impl Follower {
             if let Err(error) = self.handle(event) {
                 // Load all that comes before the stop.
                 self.open.iter().for_each(|open| self.pending.abandon(&open.transaction.id));
+                self.open.take_if(|open| !open.cut);
                 return self.cut(outlet).await.and(Err(error));
             }
             let full = match self.open {
@@ -160,9 +166,9 @@ impl Follower {
             }
             None => self.send(bytes, Box::new(move || pending.decode(spell)), outlet).await,
         }
-        if let Some(open) = &self.open {
+        if let Some(open) = &mut self.open {
             // The segment that ends this transaction is cut at once, so that it can commit whole.
-            self.pending.bytes = if open.changes_rows { self.segment_bytes } else { 0 };
+            (open.cut, self.pending.bytes) = (true, self.segment_bytes);
         }
         Ok(())
     }
