@@ -6,7 +6,7 @@ use weir_model::{Error, Place, Result};
 use crate::{
     Converter, FileSourcePlan, LoaderPlan, MySqlSourcePlan, Placed, ServerUrl, SourcePlan, Start,
     TablePattern,
-    raw::{self, LoaderKind, Snapshot, SourceKind, Text},
+    raw::{self, LoaderKind, Snapshot, SourceKind, Text, Word},
     resolve::Resolver,
 };
 
@@ -17,10 +17,10 @@ impl Resolver<'_> {
     pub(crate) fn source(
         &self,
         source: &raw::Source,
-        converter: Option<&Spanned<Converter>>,
+        converter: Option<&Spanned<Word<Converter>>>,
     ) -> Result<Placed<SourcePlan>> {
         let kind = self.place(&source.kind);
-        match source.kind.value {
+        match source.kind.value.0 {
             SourceKind::MySql => {
                 self.refuse("path", source.path.as_ref(), "a mysql source")?;
                 self.refuse("converter", converter, "a mysql source")?;
@@ -42,7 +42,7 @@ impl Resolver<'_> {
                     folder: self.variables.folder.to_owned(),
                     path: self.read(path, |path| Ok(path.to_owned()))?,
                     tables: self.table_set(&source.tables, TablePattern::parse)?,
-                    converter: converter.value,
+                    converter: converter.value.0,
                 });
                 Ok(Placed { value, place: self.place(path) })
             }
@@ -54,7 +54,7 @@ impl Resolver<'_> {
         let url = self.url(url, MYSQL)?;
         let qualified = |text: &str| TablePattern::parse(text)?.or_in(url.database().as_deref());
         let tables = self.table_set(&source.tables, qualified).map_err(|error| error.at(&place))?;
-        let snapshot = match (source.snapshot.as_ref().map(|given| given.value), &source.start) {
+        let snapshot = match (source.snapshot.as_ref().map(|given| given.value.0), &source.start) {
             (Some(Snapshot::Initial), Some(start)) => {
                 return Err(Error::invalid("a snapshot finds its own start")
                     .help("remove `start`, or set `snapshot: never`")
@@ -89,7 +89,7 @@ impl Resolver<'_> {
 
     pub(crate) fn loader(&self, loader: &raw::Loader) -> Result<Placed<LoaderPlan>> {
         let kind = self.place(&loader.kind);
-        let (plan, schemes): (fn(_) -> _, _) = match loader.kind.value {
+        let (plan, schemes): (fn(_) -> _, _) = match loader.kind.value.0 {
             LoaderKind::Postgres => (LoaderPlan::Postgres, POSTGRES),
             LoaderKind::MySql => (LoaderPlan::MySql, MYSQL),
             LoaderKind::Sqlite => {

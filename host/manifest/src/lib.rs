@@ -42,6 +42,10 @@ pub fn load(path: &Path) -> Result<Plan> {
 /// Reads `text` as if it were the file at `path`, looking variables up in `environment`.
 fn parse(path: &Path, text: &str, environment: variables::Environment<'_>) -> Result<Plan> {
     let text = text.trim_start_matches('\u{feff}');
+    if text.trim().is_empty() {
+        return Err(Error::invalid(format!("{} is empty", path.display()))
+            .help("`weir init DIR` writes an example"));
+    }
     let resolver = resolve::Resolver::new(path, text, environment);
     let manifest = raw::parse(text, &resolver)?;
     resolver.plan(manifest)

@@ -1,7 +1,7 @@
 //! The manifest as it is written.
 
 use indexmap::IndexMap;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::IntoDeserializer};
 use serde_saphyr::{RenderOptions, SnippetMode, Spanned, UserMessageFormatter};
 use weir_model::{Error, Result, names};
 
@@ -9,20 +9,31 @@ use crate::{Converter, Order, resolve::Resolver};
 
 pub(crate) type Text = Spanned<String>;
 
+/// One of a few fixed words, in any letter case.
+#[derive(Clone, Copy)]
+pub(crate) struct Word<T>(pub T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Word<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        T::deserialize(String::deserialize(deserializer)?.to_lowercase().into_deserializer())
+            .map(Self)
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Manifest {
     pub name: Option<Text>,
     pub source: Source,
-    pub converter: Option<Spanned<Converter>>,
+    pub converter: Option<Spanned<Word<Converter>>>,
     pub filters: Option<Vec<Filter>>,
     pub tables: Option<Vec<Table>>,
     pub loader: Loader,
-    pub order: Option<Order>,
+    pub order: Option<Word<Order>>,
     #[serde(rename = "on_error")]
-    _on_error: Option<OnError>,
+    _on_error: Option<Word<OnError>>,
     #[serde(rename = "on_reload")]
-    _on_reload: Option<OnReload>,
+    _on_reload: Option<Word<OnReload>>,
     pub limits: Option<Limits>,
 }
 
@@ -43,11 +54,11 @@ enum OnReload {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Source {
     #[serde(rename = "type")]
-    pub kind: Spanned<SourceKind>,
+    pub kind: Spanned<Word<SourceKind>>,
     pub url: Option<Text>,
     pub path: Option<Text>,
     pub tables: Option<Vec<Text>>,
-    pub snapshot: Option<Spanned<Snapshot>>,
+    pub snapshot: Option<Spanned<Word<Snapshot>>>,
     pub start: Option<Spanned<Start>>,
 }
 
@@ -77,7 +88,7 @@ pub(crate) struct Start {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Loader {
     #[serde(rename = "type")]
-    pub kind: Spanned<LoaderKind>,
+    pub kind: Spanned<Word<LoaderKind>>,
     pub url: Option<Text>,
     pub path: Option<Text>,
 }
@@ -127,7 +138,7 @@ pub(crate) struct Table {
     pub key: Option<Vec<Text>>,
     pub scope: Option<Vec<Text>>,
     #[serde(rename = "mode")]
-    _mode: Option<Mode>,
+    _mode: Option<Word<Mode>>,
     pub rename: Option<Spanned<IndexMap<String, Text>>>,
     pub drop: Option<Vec<Text>>,
 }

@@ -46,7 +46,7 @@ impl<'a> Resolver<'a> {
             filters: filters.collect::<Result<_>>()?,
             rules: manifest.tables.iter().flatten().map(|t| self.rule(t)).collect::<Result<_>>()?,
             loader: self.loader(&manifest.loader)?,
-            order: manifest.order.unwrap_or_default(),
+            order: manifest.order.map(|order| order.0).unwrap_or_default(),
             limits: self.limits(&manifest.limits.unwrap_or_default())?,
         })
     }
@@ -199,7 +199,17 @@ impl<'a> Resolver<'a> {
 
     pub(crate) fn locate(&self, location: Option<Location>) -> Place {
         let span = location.map(|location| location.span());
-        let start = span.and_then(|span| span.byte_offset()).unwrap_or(0) as usize;
+        // An error of syntax has only a line.
+        let lines = self.document.text.split_inclusive('\n');
+        let line_start = || {
+            lines
+                .take(location.map_or(0, |it| it.line().saturating_sub(1) as usize))
+                .map(str::len)
+                .sum()
+        };
+        let start = span
+            .and_then(|span| span.byte_offset())
+            .map_or_else(line_start, |offset| offset as usize);
         let length = span.and_then(|span| span.byte_len()).unwrap_or(0) as usize;
         Place { document: self.document.clone(), span: start..start + length }
     }

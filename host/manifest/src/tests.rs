@@ -59,6 +59,15 @@ fn every_key_reaches_the_plan() {
 }
 
 #[test]
+fn fixed_words_take_any_letter_case() {
+    let plan = plan(
+        &WHOLE.replace("type: mysql", "type: MySQL").replace("order: table", "order: Transaction"),
+    )
+    .unwrap();
+    assert_eq!(plan.order, Order::Transaction);
+}
+
+#[test]
 fn a_variable_stays_inside_the_password() {
     let SourcePlan::MySql(source) = plan(WHOLE).unwrap().source.value else { panic!("not MySQL") };
     let password = percent_encoding::percent_decode_str(source.url.expose().password().unwrap());
@@ -74,7 +83,8 @@ fn mistakes_are_named_with_their_line_and_remedy() {
             "renam:",
             "users.yaml:21:5: unknown key `renam` (help: did you mean `rename`?)",
         ),
-        ("type: postgres", "type: postgress", "24:9: `postgress` is not supported here (help: did"),
+        ("type: postgres", "type: postgress", "24:3: `postgress` is not supported here (help: did"),
+        ("  snapshot", "\tsnapshot", "users.yaml:6:1: tabs"),
         ("${DB_PASSWORD}", "${NOPE}", "4:8: the variable NOPE is not set"),
         ("flag = 0", "flag = = 0", "15:12: `where` is not an SQL expression"),
         ("flag = 0", "now() > 0", "15:12: `where` cannot use `now()`"),

@@ -3,8 +3,6 @@
 mod copy;
 mod dialect;
 
-use std::fmt;
-
 use async_trait::async_trait;
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection as _, Executor, PgConnection, Row as _,
@@ -23,16 +21,14 @@ pub fn loader(url: ServerUrl) -> SqlLoader<Server> {
 
 pub struct Server(ServerUrl);
 
-impl fmt::Display for Server {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
 #[async_trait]
 impl Target for Server {
     type Connection = Postgres;
     const MAX_WRITERS: usize = 4;
+
+    fn address(&self) -> String {
+        self.0.to_string()
+    }
 
     async fn connect(&self, _to_write: bool) -> Result<Postgres> {
         let mut options = PgConnectOptions::from_url(self.0.expose()).map_err(classify)?;

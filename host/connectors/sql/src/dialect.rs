@@ -1,17 +1,18 @@
 //! All that differs between SQL databases.
 
-use std::fmt::Display;
-
 use async_trait::async_trait;
 use weir_model::{Column, Result, Type, Value};
 
 use crate::{Binding, Row, Script, Table};
 
-/// Where a database is. It prints without secrets.
+/// Where a database is.
 #[async_trait]
-pub trait Target: Display + Send + Sync + 'static {
+pub trait Target: Send + Sync + 'static {
     type Connection: Connection;
     const MAX_WRITERS: usize;
+
+    /// For messages, and so without secrets.
+    fn address(&self) -> String;
 
     /// Unless `to_write`, connecting must create nothing.
     async fn connect(&self, to_write: bool) -> Result<Self::Connection>;

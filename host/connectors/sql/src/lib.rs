@@ -32,7 +32,7 @@ impl<T: Target> SqlLoader<T> {
         let connected = connected.unwrap_or_else(|_| Err(Error::transient("no answer in 10 s")));
         connected.map_err(|error| {
             error
-                .within(format_args!("cannot open {}", self.0))
+                .within(format_args!("cannot open {}", self.0.address()))
                 .help("check the loader's address, and that it is up")
         })
     }

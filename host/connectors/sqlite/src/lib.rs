@@ -2,7 +2,7 @@
 
 mod dialect;
 
-use std::{fmt, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use async_trait::async_trait;
 use sqlx::{
@@ -20,16 +20,14 @@ pub fn loader(path: PathBuf) -> SqlLoader<File> {
 
 pub struct File(PathBuf);
 
-impl fmt::Display for File {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.display().fmt(f)
-    }
-}
-
 #[async_trait]
 impl Target for File {
     type Connection = Sqlite;
     const MAX_WRITERS: usize = 1;
+
+    fn address(&self) -> String {
+        self.0.display().to_string()
+    }
 
     async fn connect(&self, to_write: bool) -> Result<Sqlite> {
         let unusable =

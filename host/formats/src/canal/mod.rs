@@ -28,7 +28,7 @@ struct Envelope<'a> {
     kind: Cow<'a, str>,
     database: Option<Cow<'a, str>>,
     table: Option<Cow<'a, str>>,
-    es: Option<i64>,
+    es: Option<&'a RawValue>,
     pk_names: Option<Vec<String>>,
     #[serde(borrow)]
     mysql_type: Option<&'a RawValue>,
@@ -100,7 +100,7 @@ impl Catalog {
             start..start + raw.get().len()
         };
         Ok(Some(Message {
-            committed: envelope.es.and_then(|millis| millis.checked_mul(1000)),
+            committed: envelope.es.map(micros).transpose()?,
             table,
             operation,
             data: envelope.data.map(span),
@@ -154,6 +154,14 @@ impl Message {
             }))
         })
     }
+}
+
+/// From whole milliseconds, as a number or as text.
+fn micros(millis: &RawValue) -> Result<i64> {
+    let text = members::text(millis)?.unwrap_or_default();
+    let micros =
+        text.trim_end_matches(".0").parse::<i64>().ok().and_then(|millis| millis.checked_mul(1000));
+    micros.ok_or_else(|| malformed("`es` is not a time in milliseconds"))
 }
 
 fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {

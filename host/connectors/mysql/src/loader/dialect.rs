@@ -51,7 +51,8 @@ impl Dialect for MySql {
                 probe(format!("DELETE FROM {}", Self::quote(table))),
                 this(table)
             ),
-            Question::CannotWiden(table) => probe(format!("ALTER TABLE {} ADD _weir_probe INT", Self::quote(table))),
+            // Except for ALTER, whose grant can be tested only by using it.
+            Question::CannotWiden(_) => "DO 0".into(),
             Question::CannotCreate(table) => probe(format!("CREATE TABLE {} (c INT)", Self::quote(table))),
         }
     }

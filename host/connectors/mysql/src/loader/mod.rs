@@ -3,8 +3,6 @@
 mod dialect;
 mod infile;
 
-use std::fmt;
-
 use async_trait::async_trait;
 use mysql_async::Conn;
 use weir_manifest::ServerUrl;
@@ -28,16 +26,14 @@ pub fn loader(url: ServerUrl) -> SqlLoader<Server> {
 
 pub struct Server(ServerUrl);
 
-impl fmt::Display for Server {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
 #[async_trait]
 impl Target for Server {
     type Connection = MySql;
     const MAX_WRITERS: usize = 4;
+
+    fn address(&self) -> String {
+        self.0.to_string()
+    }
 
     async fn connect(&self, _to_write: bool) -> Result<MySql> {
         let mut connection = client::connect(&self.0, SETTINGS).await?;
