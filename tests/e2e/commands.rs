@@ -85,13 +85,7 @@ fn check_points_at_the_line_and_writes_nothing() {
     );
 
     project.manifest(source, loader, &manifest("note = 'a'"));
-    assert!(
-        project
-            .run("check . --connect")
-            .succeeded()
-            .stdout
-            .contains("shop.t → t (2 columns, key id)")
-    );
+    assert!(project.run("check . --connect").succeeded().stdout.contains("shop.t → t (key id)"));
     assert_eq!(fs::read_dir(project.path("")).unwrap().count(), 2);
 }
 
@@ -112,6 +106,14 @@ fn a_refused_password_is_never_shown() {
             assert!(!format!("{}{}", ended.stdout, ended.stderr).contains("hunter2"));
         }
     }
+}
+
+#[test]
+fn once_does_not_claim_success_when_it_is_stopped_early() {
+    let (project, target) = canal::project(&inserts(1..=1000), "limits: {rows_per_second: 20}");
+    let weir = project.start("run p.yaml --once");
+    target.wait_for("SELECT MIN(id) FROM t", &["1"]);
+    weir.terminate().exited(1, &["stopped before the source's end"]);
 }
 
 #[test]

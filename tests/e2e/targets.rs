@@ -94,7 +94,7 @@ fn a_table_without_the_key_is_refused() {
     each_target(|project, target| {
         target.run("CREATE TABLE t (id INT, note TEXT)");
         project.write("log.jsonl", inserts([1]));
-        project.run("check p.yaml --connect").exited(3, &["t has no PRIMARY KEY", "ALTER TABLE"]);
+        project.run("check p.yaml --connect").exited(3, &["t has no PRIMARY KEY", "own `key`"]);
     });
 }
 
@@ -151,6 +151,45 @@ fn a_dropped_table_is_copied_again_and_the_state_folder_is_not_needed() {
     project.run("run p.yaml --once --state other").exited(0, &["a is gone"]);
 
     target.assert_holds("SELECT * FROM a, b", &["1|2"]);
+}
+
+#[test]
+fn a_first_copy_into_a_table_that_has_rows_warns() {
+    let (project, source, target) = (Project::default(), MYSQL.database(), POSTGRES.database());
+    source.run("CREATE TABLE t (n INT); INSERT INTO t VALUES (1)");
+    project.manifest(&source, &target, "");
+    assert!(!project.once().succeeded().stderr.contains("WARN"));
+
+    project.manifest(&source, &target, "name: renamed");
+    project.once().exited(0, &["t already has rows"]);
+}
+
+#[test]
+fn a_table_that_is_read_cannot_be_the_target() {
+    let (project, source) = (Project::default(), MYSQL.database());
+    source.run("CREATE TABLE t (n INT); INSERT INTO t VALUES (1)");
+    project.manifest(&source, source.with("").replace("127.0.0.1", "localhost"), "");
+    for command in ["check p.yaml --connect", "run p.yaml"] {
+        project.run(command).exited(2, &["reads and writes"]);
+    }
+
+    project.manifest(source.with("tables: [t]"), &source, "tables: [{match: t, to: u}]");
+    project.once().succeeded();
+    source.assert_holds("SELECT * FROM t, u", &["1|1"]);
+}
+
+#[test]
+fn postgres_names_the_column_and_row_that_do_not_fit() {
+    for (columns, cause) in [
+        ("id SMALLINT PRIMARY KEY", "`id` of t cannot take 70000"),
+        ("id INT PRIMARY KEY, note CHAR(2)", "`note`"),
+    ] {
+        let (project, target) = (Project::default(), POSTGRES.database());
+        target.run(&format!("CREATE TABLE t ({columns})"));
+        project.write("log.jsonl", inserts([70_000]));
+        canal::read_log(&project, &target, "");
+        project.once().exited(1, &[cause, "the row with id = 70000"]);
+    }
 }
 
 #[test]

@@ -1,8 +1,14 @@
 //! Finds what would go wrong, without writing anything.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use weir_model::{Assignment, Error, Event, Loader, Outlet, Reader, Result, Route, Schema, Source};
+use weir_model::{
+    Assignment, Error, Event, Loader, Outlet, Placement, Reader, Result, Route, Schema, Source,
+    SourceTable,
+};
 
 use crate::{Logic, transform::Transform};
 
@@ -27,18 +33,34 @@ pub async fn check(
     loader: Option<&dyn Loader>,
 ) -> Result<Report> {
     let opened = source.open(None).await?;
-    let schemas = match opened.tables {
-        Some(tables) => tables.into_iter().map(|table| table.schema).collect(),
+    let schemas = match &opened.tables {
+        Some(tables) => tables.iter().map(|table| table.schema.clone()).collect(),
         None => sample(opened.reader).await?,
     };
     let transforms = Transform::all(logic, &schemas).await?;
     if let Some(loader) = loader {
-        loader.inspect(&Transform::targets(&transforms)).await?;
+        let placements = loader.inspect(&Transform::targets(&transforms)).await?;
+        refuse_loops(opened.tables.as_deref().unwrap_or_default(), &placements)?;
     }
     let outputs = transforms.iter().flat_map(|transform| &transform.outputs);
     let routes =
         outputs.map(|it| CheckedRoute { route: it.route.clone(), schema: it.schema.clone() });
     Ok(Report { routes: routes.collect(), warnings: warnings(logic, &Vec::from_iter(&transforms)) })
+}
+
+/// A pipeline that wrote to a table that it reads would feed itself for ever.
+pub(crate) fn refuse_loops<'a>(
+    read: &[SourceTable],
+    written: impl IntoIterator<Item = &'a Placement>,
+) -> Result<()> {
+    let written: BTreeSet<_> =
+        written.into_iter().flat_map(|placement| &placement.address).collect();
+    read.iter().find(|table| written.contains(&table.address)).map_or(Ok(()), |table| {
+        Err(Error::invalid(format!("the pipeline both reads and writes {}", table.schema.name))
+            .help(
+                "load into another database, or into tables that the source's `tables` leaves out",
+            ))
+    })
 }
 
 async fn sample(reader: Box<dyn Reader>) -> Result<Vec<Arc<Schema>>> {
@@ -84,13 +106,13 @@ pub(crate) fn warnings(logic: &Logic, transforms: &[&Transform]) -> Vec<Error> {
         by_target.entry(output.route.target.to_lowercase()).or_default().push(output);
     }
     for outputs in by_target.into_values().filter(|outputs| outputs.len() > 1) {
-        let scopes: std::collections::BTreeSet<_> = outputs.iter().map(|it| &it.scope).collect();
+        let scopes: BTreeSet<_> = outputs.iter().map(|it| &it.scope).collect();
         if scopes.len() < outputs.len() || scopes.contains(&Vec::new()) {
             let (first, second) = (&outputs[0].route, &outputs[1].route);
             warnings.push(crate::ledger::unscoped(
                 first,
                 second,
-                "rows with equal keys overwrite each other",
+                "a truncate of either stops the pipeline, and any rows with equal keys replace each other",
             ));
         }
     }

@@ -62,6 +62,13 @@ impl Ledger {
         let run = known.and_then(|table| table.run.clone());
         self.tables.insert(name.clone(), Table { bound: bound.clone(), run });
         for (output, placement) in transform.outputs.iter().zip(&bound.placements) {
+            let target = &output.route.target;
+            let is_new = || self.routes.keys().all(|route| route.target != *target);
+            if self.snapshots && placement.has_rows && output.scope.is_empty() && is_new() {
+                warn!(
+                    "{target} already has rows, which a copy does not remove; if they are from an earlier one, stop, drop the table and start again"
+                );
+            }
             let checkpoint = self.open(output, &transform.identity).clone();
             lanes.prepare(output, placement, checkpoint).await?;
         }
@@ -93,8 +100,12 @@ impl Ledger {
         let was_stale = checkpoint.stale;
         checkpoint.stale |= !untouched && (checkpoint.retired || checkpoint.logic != logic);
         if checkpoint.stale && !was_stale {
+            let cause = match checkpoint.retired {
+                true => "it was left out for a while, and keeps the rows deleted meanwhile",
+                false => "its older rows came from other filters or rules",
+            };
             warn!(
-                "{target} is stale: its older rows from {source} came from other filters or rules"
+                "{target} is stale: {cause}; to rebuild it from {source}, stop, drop the table and start again"
             );
         }
         if checkpoint.retired && self.snapshots && !untouched {
@@ -239,6 +250,6 @@ impl<'a> Changes<'a> {
 
 pub(crate) fn unscoped(first: &Route, second: &Route, harm: &str) -> Error {
     let (target, first, second) = (&first.target, &first.source, &second.source);
-    Error::invalid(format!("{first} and {second} both go to {target} with no `scope` to tell them apart, so {harm}"))
+    Error::invalid(format!("{first} and {second} both go to {target} with no `scope` that tells them apart, so {harm}"))
         .help("give their `tables` entry `add: {shard: \"{database}.{table}\"}`, put `shard` in `key`, and set `scope: [shard]`")
 }

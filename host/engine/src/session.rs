@@ -93,6 +93,7 @@ async fn start(pipeline: &Pipeline, claim: &mut Claim, reloader: &mut Reloader) 
     let schemas: Vec<_> = tables.iter().map(|table| table.schema.clone()).collect();
     let generation = reloader.generation(&schemas, &pipeline.loader).await?;
     let bound = generation.all().await;
+    check::refuse_loops(tables, bound.iter().flat_map(|table| &table.placements))?;
     if opened.tables.is_some() {
         let transforms: Vec<_> = bound.iter().map(|table| &table.transform).collect();
         check::warnings(&generation.logic, &transforms).iter().for_each(|it| warn!("{it}"));

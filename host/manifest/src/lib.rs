@@ -47,8 +47,9 @@ fn parse(path: &Path, text: &str, environment: variables::Environment<'_>) -> Re
             .help("`weir init DIR` writes an example"));
     }
     let resolver = resolve::Resolver::new(path, text, environment);
-    let manifest = raw::parse(text, &resolver)?;
-    resolver.plan(manifest)
+    let plan = raw::parse(text, &resolver).and_then(|manifest| resolver.plan(manifest));
+    // A message may quote a URL that stood in the wrong place.
+    plan.map_err(|error| Error { message: secrets::blank(&error.message), ..error })
 }
 
 #[cfg(test)]

@@ -183,7 +183,8 @@ fn explain(error: &serde_saphyr::Error) -> Error {
             let mut options = RenderOptions::new(&UserMessageFormatter);
             options.snippets = SnippetMode::Off;
             Error::invalid(other.render_with_options(options)).help(
-                "indent with spaces, write lists as `[a, b]`, and quote values that start with `*` or `{`",
+                "indent with spaces, put one after each `:`, and quote values that start with `*` or `{`; \
+                 `source` and `loader` begin with `type:`, each of `filters` with `plugin:`, and each of `tables` with `match:`",
             )
         }
     }

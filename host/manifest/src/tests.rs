@@ -68,6 +68,12 @@ fn fixed_words_take_any_letter_case() {
 }
 
 #[test]
+fn a_url_taken_for_a_key_is_not_quoted_whole() {
+    let text = "source: {type: mysql, url:mysql://weir:hunter2@host/shop}";
+    assert!(plan(text).unwrap_err().message.contains("weir:*******@host"));
+}
+
+#[test]
 fn a_variable_stays_inside_the_password() {
     let SourcePlan::MySql(source) = plan(WHOLE).unwrap().source.value else { panic!("not MySQL") };
     let password = percent_encoding::percent_decode_str(source.url.expose().password().unwrap());

@@ -42,6 +42,9 @@ pub struct Placement {
     /// Tables of one group share a writer, which gets their changes in source order. A group is
     /// one table under all its names, or several that foreign keys tie together.
     pub group: String,
+    /// As [`SourceTable::address`](crate::SourceTable::address), if a source could read the table.
+    pub address: Option<String>,
+    pub has_rows: bool,
 }
 
 pub struct Claim {

@@ -1,6 +1,6 @@
 //! Tables, their columns and their types.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, ops::RangeInclusive, sync::Arc};
 
 use crate::{Error, Layout, Result, names};
 
@@ -59,6 +59,16 @@ pub enum Type {
 }
 
 impl Type {
+    /// The signed integers that it may hold.
+    pub fn integers(self) -> RangeInclusive<i64> {
+        match self {
+            Self::Bool => 0..=1,
+            Self::Int16 => i16::MIN.into()..=i16::MAX.into(),
+            Self::Int32 => i32::MIN.into()..=i32::MAX.into(),
+            _ => i64::MIN..=i64::MAX,
+        }
+    }
+
     pub fn layout(self) -> Layout {
         match self {
             Self::Bool | Self::Int16 | Self::Int32 | Self::Int64 => Layout::Int,

@@ -43,6 +43,8 @@ pub struct Opened {
 
 pub struct SourceTable {
     pub schema: Arc<Schema>,
+    /// The same for two tables only if they are one table on one server.
+    pub address: String,
     pub estimated_rows: u64,
 }
 

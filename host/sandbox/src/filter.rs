@@ -129,7 +129,8 @@ impl Bound {
         })
         .await?;
         self.pool.idle().push(instance);
-        outcome.map(|()| staged).map_err(refusal)
+        let help = "correct the filter, or limit it with `tables`; no row that it failed on has been passed";
+        outcome.map(|()| staged).map_err(|error| refusal(error).help(help))
     }
 }
 

@@ -94,12 +94,7 @@ impl Check {
             } else {
                 format!("key {}", key.join(", "))
             };
-            console::print(format_args!(
-                "  {} → {} ({} columns, {key})",
-                route.source,
-                route.target,
-                schema.columns.len()
-            ));
+            console::print(format_args!("  {} → {} ({key})", route.source, route.target));
         }
     }
 }

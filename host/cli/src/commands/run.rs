@@ -58,6 +58,10 @@ impl Run {
             error = impatience => return Err(error),
         };
         console::summarise(&outcomes, began.elapsed());
+        if self.once && stop.is_cancelled() {
+            return Err(Error::fatal("stopped before the source's end")
+                .help("run again to go on from here"));
+        }
         Ok(outcomes.iter().find_map(|outcome| outcome.error.as_ref()).map_or(0, console::exit_code))
     }
 

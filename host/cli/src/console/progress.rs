@@ -14,7 +14,7 @@ use super::BARS;
 
 const REFRESH: Duration = Duration::from_millis(100);
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
-const TEMPLATE: &str = "{prefix} {bar:30} {msg}";
+const TEMPLATE: &str = "{prefix} {bar:16} {wide_msg}";
 
 pub(crate) async fn show_snapshots(name: &str, progress: &Progress) -> Infallible {
     loop {
@@ -35,7 +35,7 @@ async fn show(name: &str, progress: &Progress) {
         bar.set_length(snapshot.estimated_rows);
         bar.set_position(snapshot.rows);
         let message = format!(
-            "copied {} of about {} rows, {} rows/s, {} left",
+            "copied {} of ~{} rows, {}/s, {:#} left",
             HumanCount(snapshot.rows),
             HumanCount(snapshot.estimated_rows),
             HumanCount(bar.per_sec() as u64),

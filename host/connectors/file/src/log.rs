@@ -124,7 +124,9 @@ fn decode(messages: Vec<(TransactionId, Message, Bytes)>) -> Result<Decoded> {
 }
 
 fn utf8(line: &[u8]) -> Result<&str> {
-    str::from_utf8(line).map_err(|error| Error::rejected(error).help("save the file as UTF-8"))
+    str::from_utf8(line).map_err(|error| {
+        Error::rejected(error).help("the file must be plain text in UTF-8, and not compressed")
+    })
 }
 
 fn spell(id: &TransactionId) -> String {
@@ -133,5 +135,5 @@ fn spell(id: &TransactionId) -> String {
 
 fn changed(input: &Input, lines: u64) -> Error {
     Error::fatal(format!("{} has changed within the {lines} lines that were already loaded", input.name))
-        .help("append new messages, or save them under a new file name; to load it all again, give the pipeline a new `name`")
+        .help("append new messages, or save them under a new file name; to load it all again, drop the target's tables and give the pipeline a new `name`")
 }

@@ -90,6 +90,10 @@ pub(crate) async fn query(connection: &mut Conn, sql: impl AsRef<str>) -> Result
     Ok(rows)
 }
 
+pub(crate) fn address(server_uuid: &str, database: &str, table: &str) -> String {
+    format!("{server_uuid} {}.{}", quote(database), quote(table))
+}
+
 pub(crate) fn quote(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
@@ -129,6 +133,8 @@ fn classify_reply(ServerError { code, message, state }: ServerError) -> Error {
         (1021 | 1114 | 1203 | 1205 | 1226 | 1290 | 1317 | 1412 | 1836 | 3169 | 4031, _)
         | (_, "08" | "40") => Error::transient(message),
         (1045 | 1130, _) => Error::misconfigured(message).help("check the URL's user and password"),
+        (1044, _) => Error::misconfigured(message)
+            .help("check the database's name, and the user's grants on it"),
         (1049, _) => Error::misconfigured(message)
             .help("check the URL; weir creates tables, but not databases"),
         (1364 | 1366 | 3819, _) | (_, "01" | "22" | "23" | "45") => Error::rejected(message),

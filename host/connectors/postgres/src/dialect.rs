@@ -88,8 +88,16 @@ impl Dialect for Postgres {
                 {
                     return Err("the calendar has no such day");
                 }
+                Some(Type::Text) if is_too_long(text, &column.declared) => {
+                    return Err("it is too long");
+                }
                 _ => Self::write_text(text, &mut script.sql),
             },
+            Value::Int(value)
+                if column.stored.is_some_and(|stored| !stored.integers().contains(&value)) =>
+            {
+                return Err("it is out of range");
+            }
             Value::Float(value) => script.push(&format!("'{value:?}'")),
             Value::Int(_) | Value::UInt(_) => script.push(&format!("'{value}'")),
         }
@@ -161,6 +169,11 @@ impl Dialect for Postgres {
         script.push(" LIMIT 1) AND ");
         condition(script)
     }
+}
+
+fn is_too_long(text: &str, declared: &str) -> bool {
+    let most = declared.strip_suffix(')').and_then(|it| it.rsplit('(').next()?.parse().ok());
+    most.is_some_and(|most| text.chars().nth(most).is_some())
 }
 
 /// Takes `timestamp(3) with time zone` apart into `timestamp with time zone` and 3.

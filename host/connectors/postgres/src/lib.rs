@@ -83,6 +83,10 @@ fn classify(error: sqlx::Error) -> Error {
         sqlx::Error::Tls(_) | sqlx::Error::Io(_) => {
             return Error::misconfigured(error).help("check the URL's `sslmode` and `sslrootcert`");
         }
+        sqlx::Error::Protocol(cause) if cause.contains("SSLRequest") => {
+            return Error::misconfigured("what answers there is not PostgreSQL")
+                .help("check the URL's port");
+        }
         _ => return Error::transient(error),
     };
     let detail = error.detail().map(|detail| format!(" ({detail})")).unwrap_or_default();
@@ -95,6 +99,6 @@ fn classify(error: sqlx::Error) -> Error {
         ("3D000", _) => Error::misconfigured(message).help("create it: weir creates tables, but not databases"),
         ("42501", _) => Error::misconfigured(message)
             .help("grant the user CREATE on the schema, and SELECT, INSERT, UPDATE and DELETE on its tables"),
-        _ => Error::misconfigured(message).help("if the table was changed while weir ran, start weir again"),
+        _ => Error::misconfigured(message).help("check the target table's definition, and start weir again"),
     }
 }

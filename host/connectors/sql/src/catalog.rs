@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use weir_model::{Error, ErrorKind, Result, Schema, names};
+use weir_model::{Error, ErrorKind, Placement, Result, Schema, names};
 
 use crate::{Binding, Connection, Question, Table, TextRow};
 
@@ -34,9 +34,21 @@ impl Catalog {
         names::find(name, self.names.iter().map(String::as_str)).map(|index| &*self.names[index])
     }
 
-    pub(crate) fn group(&self, name: &str) -> String {
-        let name = name.to_lowercase();
-        self.ties.get(&name).cloned().unwrap_or(name)
+    pub(crate) async fn place<C: Connection>(
+        &self,
+        connection: &mut C,
+        wanted: &str,
+    ) -> Result<Placement> {
+        let has_rows = match self.find(wanted) {
+            Some(name) => !connection
+                .query(format!("SELECT 1 FROM {} LIMIT 1", C::quote(name)))
+                .await?
+                .is_empty(),
+            None => false,
+        };
+        let (address, lower) =
+            (connection.address(self.find(wanted).unwrap_or(wanted)), wanted.to_lowercase());
+        Ok(Placement { group: self.ties.get(&lower).cloned().unwrap_or(lower), address, has_rows })
     }
 
     /// Finds what would keep [`Self::prepare`] from working.
@@ -156,13 +168,11 @@ impl Catalog {
             unique.entry(&part[0]).or_default().insert(&part[1]);
         }
         if !key.is_empty() && !unique.values().any(|columns| *columns == key) {
-            let (table, key) = (C::quote(name), primary_key::<C>(schema));
+            let key = primary_key::<C>(schema);
             return Err(Error::misconfigured(format!(
                 "{name} has no {key} or unique index on those columns"
             ))
-            .help(format!(
-                "run `ALTER TABLE {table} ADD {key}`, or name the table's own `key` in the manifest"
-            )));
+            .help("name the table's own `key` in the manifest, give it this one, or drop it for weir to create and copy afresh"));
         }
         if !missing.is_empty() {
             return Ok(Fit::Lacks(missing));

@@ -36,6 +36,11 @@ pub trait Connection: Dialect + Sized + Send + 'static {
         false
     }
 
+    /// See [`Placement::address`](weir_model::Placement::address).
+    fn address(&self, _table: &str) -> Option<String> {
+        None
+    }
+
     async fn close(self);
 
     async fn query(&mut self, sql: String) -> Result<Vec<TextRow>> {
@@ -133,7 +138,8 @@ pub fn holds(source: Type, stored: Type) -> bool {
         (Decimal { precision, .. }, Float64) => precision <= 15,
         (Decimal { .. } | Int32 | Int64 | UInt64 | Float64, Float32)
         | (Int64 | UInt64, Float64) => false,
-        (Float32 | Float64, Int16 | Int32 | Int64 | UInt64 | Decimal { .. }) => false,
+        (Float32 | Float64 | Text, Int16 | Int32 | Int64 | UInt64 | Decimal { .. })
+        | (Text, Float32 | Float64) => false,
         (DateTime { .. } | Timestamp { .. }, Date | Time { .. }) => false,
         (Time { digits }, Time { digits: kept })
         | (

@@ -46,15 +46,16 @@ impl<T: Target> Loader for SqlLoader<T> {
 
     async fn inspect(&self, tables: &[Arc<Schema>]) -> Result<Vec<Placement>> {
         let mut connection = self.connect(false).await?;
-        let catalog = Catalog::read(&mut connection).await?;
+        let catalog =
+            Catalog::read(&mut connection).await.map_err(|error| error.within(self.0.address()))?;
+        let mut placements = Vec::new();
         for schema in tables.iter().chain(&bookkeeping::schemas()) {
             catalog.check(&mut connection, schema).await?;
+            placements.push(catalog.place(&mut connection, &schema.name.table).await?);
         }
         connection.close().await;
-        Ok(tables
-            .iter()
-            .map(|schema| Placement { group: catalog.group(&schema.name.table) })
-            .collect())
+        placements.truncate(tables.len());
+        Ok(placements)
     }
 
     async fn claim(&self, claim: &Claim) -> Result<Claimed> {

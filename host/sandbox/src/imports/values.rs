@@ -26,12 +26,7 @@ pub(super) fn lift(values: Values, ty: Type) -> Result<Array> {
     };
     match (values, ty.layout()) {
         (Values::Ints(values), Layout::Int) => {
-            let range = match ty {
-                Type::Bool => 0..=1,
-                Type::Int16 => i16::MIN.into()..=i16::MAX.into(),
-                Type::Int32 => i32::MIN.into()..=i32::MAX.into(),
-                _ => i64::MIN..=i64::MAX,
-            };
+            let range = ty.integers();
             match values.iter().find(|value| !range.contains(value)) {
                 Some(&value) => Err(misfit(Value::Int(value))),
                 None => Ok(Array::Int(values.into())),

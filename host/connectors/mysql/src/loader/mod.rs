@@ -15,8 +15,9 @@ use crate::client;
 const SETTINGS: &str = "sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'";
 /// Without gap locks, so that lanes do not wait for each other.
 const SURVEY: &str = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
-    SELECT @@local_infile, COALESCE(MAX(collation_name), 'utf8mb4_bin') FROM information_schema.collations
-    WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin')";
+    SELECT @@local_infile, DATABASE(), COALESCE(MAX(collation_name), 'utf8mb4_bin') FROM information_schema.collations
+    WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin');
+    SHOW VARIABLES LIKE 'server_uuid'";
 const GRANTS: &str =
     "the user needs CREATE, ALTER, SELECT, INSERT, UPDATE and DELETE on the database";
 
@@ -38,14 +39,17 @@ impl Target for Server {
     async fn connect(&self, _to_write: bool) -> Result<MySql> {
         let mut connection = client::connect(&self.0, SETTINGS).await?;
         let mut survey = client::query(&mut connection, SURVEY).await?.concat().into_iter();
-        let local_infile = survey.next().is_some_and(|setting| setting == "1");
-        Ok(MySql { connection, local_infile, exact_collation: survey.next().unwrap_or_default() })
+        let [local_infile, database, exact_collation, _, uuid] =
+            [(); 5].map(|()| survey.next().unwrap_or_default());
+        Ok(MySql { connection, local_infile: local_infile == "1", database, exact_collation, uuid })
     }
 }
 
 pub struct MySql {
     connection: Conn,
     local_infile: bool,
+    database: String,
+    uuid: String,
     /// Under which no two different texts are equal.
     exact_collation: String,
 }
@@ -72,6 +76,10 @@ impl Connection for MySql {
             Err(error) if error.kind != ErrorKind::Transient => Ok(false),
             sent => sent,
         }
+    }
+
+    fn address(&self, table: &str) -> Option<String> {
+        Some(client::address(&self.uuid, &self.database, table))
     }
 
     async fn close(self) {

@@ -16,7 +16,7 @@ use weir_model::{
 use weir_sql::TextRow;
 
 use super::server::Server;
-use crate::client::{literal, quote};
+use crate::client::{address, literal, quote};
 
 const SYSTEM_DATABASES: [&str; 4] = ["information_schema", "mysql", "performance_schema", "sys"];
 
@@ -266,7 +266,7 @@ impl Survey {
     }
 
     /// Each table after those that it refers to, in case the target has the same foreign keys.
-    pub(super) fn list(&self, tables: &Tables) -> Vec<SourceTable> {
+    pub(super) fn list(&self, tables: &Tables, server_uuid: &str) -> Vec<SourceTable> {
         let (mut listed, mut unlisted) = (Vec::new(), tables.known.clone());
         while let Some(first) = unlisted.pop_first() {
             let mut path = vec![first];
@@ -280,7 +280,12 @@ impl Survey {
                     Some(parent) => path.extend([(name, table), parent]),
                     None => {
                         let estimated_rows = found.map_or(0, |found| found.estimated_rows);
-                        listed.push(SourceTable { schema: table.schema.clone(), estimated_rows });
+                        let address = address(server_uuid, &name.database, &name.table);
+                        listed.push(SourceTable {
+                            schema: table.schema.clone(),
+                            address,
+                            estimated_rows,
+                        });
                     }
                 }
             }
@@ -288,10 +293,23 @@ impl Survey {
         listed
     }
 
-    pub(super) fn nothing_matches(&self, patterns: &TableSet) -> Error {
-        let patterns: Vec<_> = patterns.0.iter().map(ToString::to_string).collect();
-        let error = Error::misconfigured(format!("no table matches `{}`", patterns.join("`, `")));
-        let wanted = patterns.first().and_then(|it| it.rsplit('.').next()).unwrap_or_default();
+    /// Warns of each pattern that matches no table, and fails if that is all of them.
+    pub(super) fn check_patterns(&self, tables: &Tables) -> Result<()> {
+        for pattern in &tables.patterns.0 {
+            if !tables.known.keys().any(|name| pattern.matches(name)) {
+                let unmatched = self.nothing_matches(&pattern.to_string());
+                if tables.known.is_empty() {
+                    return Err(unmatched);
+                }
+                warn!("{unmatched}");
+            }
+        }
+        Ok(())
+    }
+
+    fn nothing_matches(&self, pattern: &str) -> Error {
+        let error = Error::misconfigured(format!("no table matches `{pattern}`"));
+        let wanted = pattern.rsplit('.').next().unwrap_or_default();
         match self.passed_over.is_empty() {
             true => {
                 error.help("check the database's name, and that the user has SELECT on its tables")

@@ -72,15 +72,14 @@ impl MySqlSource {
         let since =
             if plan.snapshot && resume.is_some() { present.clone() } else { Position::default() };
         found.add_new(&mut memo.tables, &since, &mut server).await?;
-        if memo.tables.is_empty() {
-            return Err(found.nothing_matches(&plan.tables));
-        }
+
         let tables = Tables::new(&memo.tables, plan.tables.clone(), present, server.ignores_case)?;
+        found.check_patterns(&tables)?;
         end.check_logged(&memo.tables)?;
 
         let text: Arc<str> = serde_json::to_string(&memo).map_err(Error::fatal)?.into();
         let start = Bookmark { position: start, memo: text };
-        let listed = found.list(&tables);
+        let listed = found.list(&tables, &server.uuid);
         let follower = Follower::connect(&plan.url, memo.numbering, start.clone(), tables).await?;
         let reader = Box::new(MySqlReader { server, follower });
         Ok(Opened {
