@@ -26,7 +26,7 @@ pub(crate) fn against_raw_events(rows: u64) {
     else {
         unreachable!()
     };
-    let weir = MySqlSource(plan);
+    let weir = MySqlSource::new(plan);
 
     let (mut raw, mut decoded) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {

@@ -14,7 +14,7 @@ use weir_sandbox::Sandbox;
 
 pub(crate) fn source(plan: &Plan) -> Arc<dyn Source> {
     match plan.source.value.clone() {
-        SourcePlan::MySql(plan) => Arc::new(MySqlSource(plan)),
+        SourcePlan::MySql(plan) => Arc::new(MySqlSource::new(plan)),
         SourcePlan::File(plan) => Arc::new(FileSource::new(plan)),
     }
 }

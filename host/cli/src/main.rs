@@ -10,7 +10,7 @@ mod watcher;
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{check, init, run};
+use commands::{check, init, resync, run};
 use weir_model::Error;
 
 #[global_allocator]
@@ -25,6 +25,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     Run(run::Run),
     Check(check::Check),
+    Resync(resync::Resync),
     Init(init::Init),
 }
 
@@ -35,6 +36,7 @@ fn main() -> ExitCode {
         let outcome = runtime.block_on(async {
             match command {
                 Command::Run(run) => run.execute().await,
+                Command::Resync(resync) => resync.execute().await,
                 Command::Check(check) => check.execute().await,
                 Command::Init(init) => init.execute(),
             }

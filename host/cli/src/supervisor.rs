@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, error, error_span, info};
-use weir_engine::{Logic, Pipeline, Progress, Proposal};
+use weir_engine::{Logic, Pipeline, Progress, Proposal, ResyncRequest};
 use weir_manifest::Plan;
 use weir_model::{Error, Result};
 
@@ -19,6 +19,7 @@ pub(crate) struct Supervisor {
     pub path: PathBuf,
     pub plugins: Arc<Plugins>,
     pub once: bool,
+    pub resync: Option<ResyncRequest>,
     /// After a failure, wait for the files to change rather than end.
     pub lasting: bool,
     pub stop: CancellationToken,
@@ -77,7 +78,12 @@ impl Supervisor {
         let Loaded { plan, logic } = loaded;
         let pipeline = Pipeline {
             name: plan.name.clone(),
-            source: assemble::source(&plan),
+            source: assemble::source(&if self.resync.is_some() {
+                assemble::resumed(&plan)
+            } else {
+                plan.clone()
+            }),
+            resync: self.resync.clone(),
             loader: assemble::loader(&plan),
             order: plan.order,
             limits: plan.limits,

@@ -13,18 +13,28 @@ use std::{
 
 use foldhash::HashMap;
 use tracing::warn;
+use weir_manifest::OnReload;
 use weir_model::{
-    Checkpoint, CopyMethod, CopyRequest, CopyState, Error, Position, Result, Route, Schema, Stamp,
-    TableName, Transaction, TransactionId,
+    Checkpoint, CopyMethod, CopyRequest, CopyState, Error, Position, Result, Resync, Route, Schema,
+    SourceTable, Stamp, TableName, Transaction, TransactionId,
 };
 
-use crate::{floor, lanes::Lanes, logic::Bound, transform::Output};
+use crate::{
+    Logic, ResyncRequest, floor,
+    lanes::{Lanes, Preparation},
+    logic::Bound,
+    resync,
+    shape::Shape,
+    transform::{Output, Transform},
+};
 
 pub(crate) struct Ledger {
+    pub shapes: BTreeMap<Route, Shape>,
+    pipeline: String,
     routes: BTreeMap<Route, Entry>,
     tables: HashMap<TableName, Table>,
-    /// Whether the source can copy a table.
-    snapshots: bool,
+    /// The tables that the source knows beforehand, and so can copy.
+    copyable: HashMap<TableName, SourceTable>,
 }
 
 pub(crate) struct Entry {
@@ -32,6 +42,8 @@ pub(crate) struct Entry {
     pub checkpoint: Checkpoint,
     /// As it was at the start, for as long as the stream has not passed it.
     ahead: Option<Checkpoint>,
+    /// Where the keys written go, while a resync runs.
+    pub marks: Option<Arc<Schema>>,
 }
 
 struct Table {
@@ -41,14 +53,81 @@ struct Table {
 }
 
 impl Ledger {
-    pub(crate) fn new(stored: BTreeMap<Route, String>, snapshots: bool) -> Result<Self> {
+    pub(crate) fn new(
+        pipeline: &str,
+        mut stored: BTreeMap<Route, String>,
+        tables: &[SourceTable],
+    ) -> Result<Self> {
+        let shapes = Shape::take(&mut stored)?;
         let entry = |(route, text): (Route, String)| {
             let checkpoint: Checkpoint =
                 serde_json::from_str(&text).map_err(|e| floor::unreadable(&e))?;
-            Ok((route, Entry { ahead: Some(checkpoint.clone()), checkpoint }))
+            Ok((route, Entry { ahead: Some(checkpoint.clone()), checkpoint, marks: None }))
         };
         let routes = stored.into_iter().map(entry).collect::<Result<_>>()?;
-        Ok(Self { routes, tables: HashMap::default(), snapshots })
+        let copyable =
+            tables.iter().map(|table| (table.schema.name.clone(), table.clone())).collect();
+        Ok(Self {
+            shapes,
+            pipeline: pipeline.to_owned(),
+            routes,
+            tables: HashMap::default(),
+            copyable,
+        })
+    }
+
+    pub(crate) fn knows(&self, route: &Route) -> bool {
+        self.routes.contains_key(route)
+    }
+
+    /// A route's checkpoint, as the target stores it.
+    pub(crate) fn stored(&self, route: &Route) -> Result<[(Route, String); 1]> {
+        Ok([(
+            route.clone(),
+            serde_json::to_string(&self.routes[route].checkpoint).map_err(Error::fatal)?,
+        )])
+    }
+
+    /// False if no route of the table can need reshaping or a resync.
+    pub(crate) fn may_need_work(&self, table: &SourceTable, logic: &Logic) -> bool {
+        let first = Route { source: table.schema.name.to_string(), target: String::new() };
+        self.routes.range(&first..).take_while(|(route, _)| route.source == first.source).any(
+            |(route, entry)| {
+                self.shapes.get(route).is_some_and(|shape| shape.version != table.version)
+                    || entry.checkpoint.retired
+                    || entry.checkpoint.resync == Resync::Wanted
+                    || logic.on_reload == OnReload::Resync
+            },
+        )
+    }
+
+    /// Asks for a resync of some tables, and returns the checkpoints to store for that.
+    pub(crate) fn request(&mut self, request: &ResyncRequest) -> Result<Vec<(Route, Checkpoint)>> {
+        if let Some(pattern) =
+            request.tables.iter().find(|it| !self.copyable.keys().any(|name| it.matches(name)))
+        {
+            return Err(Error::invalid(format!(
+                "`{pattern}` matches none of the pipeline's tables"
+            ))
+            .help("name a source table"));
+        }
+        let chosen = |name: &&TableName| {
+            request.tables.is_empty() || request.tables.iter().any(|it| it.matches(name))
+        };
+        let sources: BTreeSet<_> =
+            self.copyable.keys().filter(chosen).map(TableName::to_string).collect();
+        let mut changed = Vec::new();
+        for (route, Entry { checkpoint, ahead, .. }) in &mut self.routes {
+            if request.from_now {
+                // The log may have been reset, and be using the same numbers again.
+                (checkpoint.done, checkpoint.partial, *ahead) = Default::default();
+            } else if checkpoint.retired || !sources.contains(&route.source) {
+                continue;
+            }
+            checkpoint.resync = Resync::Wanted;
+            changed.push((route.clone(), checkpoint.clone()));
+        }
+        Ok(changed)
     }
 
     /// Makes `bound` the way that its table's changes go from here on.
@@ -61,16 +140,33 @@ impl Ledger {
         }
         let run = known.and_then(|table| table.run.clone());
         self.tables.insert(name.clone(), Table { bound: bound.clone(), run });
+        let (snapshot, version) =
+            self.copyable.get(name).map(|it| (it.snapshot, it.version.clone())).unwrap_or_default();
         for (output, placement) in transform.outputs.iter().zip(&bound.placements) {
-            let target = &output.route.target;
+            let (route, target) = (&output.route, &output.route.target);
             let is_new = || self.routes.keys().all(|route| route.target != *target);
-            if self.snapshots && placement.has_rows && output.scope.is_empty() && is_new() {
+            if snapshot && placement.has_rows && output.scope.is_empty() && is_new() {
                 warn!(
-                    "{target} already has rows, which a copy does not remove; if they are from an earlier one, stop, drop the table and start again"
+                    "{target} already has rows, which a first copy does not remove; `weir resync` would"
                 );
             }
-            let checkpoint = self.open(output, &transform.identity).clone();
-            lanes.prepare(output, placement, checkpoint).await?;
+            self.open(output, transform);
+            let marks = resync::marks(&self.pipeline, output);
+            let entry = self.entry(route);
+            entry.marks = marks.filter(|_| entry.checkpoint.resync == Resync::Running);
+            let (tables, stale) = (
+                entry.marks.iter().chain([&output.schema]).cloned().collect(),
+                entry.checkpoint.stale,
+            );
+            let (shape, mut entries) = (
+                Shape::new(&version, &transform.input, output),
+                BTreeMap::from(self.stored(route)?),
+            );
+            if self.shapes.get(route).is_none_or(|old| old.version == version && *old != shape) {
+                entries.extend([shape.entry(route)?]);
+                self.shapes.insert(route.clone(), shape);
+            }
+            lanes.prepare(route, placement, Preparation { tables, entries, stale }).await?;
         }
         let source = name.to_string();
         let dropped = |route: &Route| {
@@ -82,38 +178,50 @@ impl Ledger {
         Ok(())
     }
 
-    fn open(&mut self, output: &Output, logic: &str) -> &Checkpoint {
+    /// Brings a route's checkpoint in line with the logic that now writes it.
+    pub(crate) fn open(&mut self, output: &Output, transform: &Transform) {
         let Route { source, target } = &output.route;
-        let copy = if self.snapshots { CopyState::Pending } else { CopyState::Done };
-        let fresh = Checkpoint { copy, logic: logic.to_owned(), ..Checkpoint::default() };
-        let entry = self.routes.entry(output.route.clone());
-        let checkpoint = &mut entry.or_insert(Entry { checkpoint: fresh, ahead: None }).checkpoint;
-        if !self.snapshots
-            && std::mem::replace(&mut checkpoint.copy, CopyState::Done) != CopyState::Done
-        {
-            warn!(
-                "{target} is stale: its copy from {source} was never finished, and snapshots are now off"
-            );
-            checkpoint.stale = true;
-        }
+        let table = self.copyable.get(&transform.input.name);
+        let snapshot = table.is_some_and(|table| table.snapshot);
+        let copy = if snapshot { CopyState::Pending } else { CopyState::Done };
+        let checkpoint =
+            Checkpoint { copy, logic: transform.identity.clone(), ..Checkpoint::default() };
+        let fresh = Entry { checkpoint, ahead: None, marks: None };
+        let checkpoint = &mut self.routes.entry(output.route.clone()).or_insert(fresh).checkpoint;
+
+        let called_off =
+            !snapshot && checkpoint.resync == Resync::None && checkpoint.copy != CopyState::Done;
         let untouched = checkpoint.copy == CopyState::Pending;
-        let was_stale = checkpoint.stale;
-        checkpoint.stale |= !untouched && (checkpoint.retired || checkpoint.logic != logic);
-        if checkpoint.stale && !was_stale {
-            let cause = match checkpoint.retired {
-                true => "it was left out for a while, and keeps the rows deleted meanwhile",
-                false => "its older rows came from other filters or rules",
+        let (cause, resync) = match () {
+            () if called_off => {
+                (Some("its copy was never finished, and snapshots are now off"), false)
+            }
+            () if untouched => (None, false),
+            () if checkpoint.retired => (Some("it was left out for a while"), true),
+            () if checkpoint.logic != transform.identity => (
+                Some("its older rows came from other filters or rules"),
+                transform.on_reload == OnReload::Resync,
+            ),
+            () => (None, false),
+        };
+        if called_off {
+            checkpoint.copy = CopyState::Done;
+        }
+        if resync && table.is_some() {
+            checkpoint.resync = Resync::Wanted;
+        } else if let Some(cause) =
+            cause.filter(|_| !std::mem::replace(&mut checkpoint.stale, true))
+        {
+            let remedy = if table.is_some() {
+                format!("; `weir resync` rebuilds it from {source}")
+            } else {
+                String::new()
             };
-            warn!(
-                "{target} is stale: {cause}; to rebuild it from {source}, stop, drop the table and start again"
-            );
+            warn!("{target} is stale: {cause}{remedy}");
         }
-        if checkpoint.retired && self.snapshots && !untouched {
-            checkpoint.copy = CopyState::Begun(None);
-        }
-        (checkpoint.retired, checkpoint.logic) = (false, logic.to_owned());
+        checkpoint.retired = false;
+        checkpoint.logic.clone_from(&transform.identity);
         checkpoint.scope.clone_from(&output.scope);
-        checkpoint
     }
 
     /// Marks routes as no longer written, and returns the checkpoints to store for that.
@@ -126,6 +234,12 @@ impl Ledger {
             }
         }
         retired
+    }
+
+    pub(crate) fn wants_resync(&self) -> bool {
+        self.routes
+            .values()
+            .any(|it| !it.checkpoint.retired && it.checkpoint.resync == Resync::Wanted)
     }
 
     /// The routes in use that have not been copied whole.
@@ -155,8 +269,7 @@ impl Ledger {
                     CopyMethod::Chunks { after: after.unwrap_or_default() }
                 }
             };
-        (self.snapshots && !waiting.is_empty())
-            .then(|| CopyRequest { table: schema.name.clone(), method })
+        (!waiting.is_empty()).then(|| CopyRequest { table: schema.name.clone(), method })
     }
 
     /// Only for the outputs of an adopted table.
@@ -201,7 +314,7 @@ impl Ledger {
         open: Option<&TransactionId>,
     ) -> Checkpoint {
         let run = self.tables[table].run.clone().filter(|run| Some(&run.0) == open);
-        let Entry { checkpoint, ahead } = self.entry(route);
+        let Entry { checkpoint, ahead, .. } = self.entry(route);
         checkpoint.done.merge(end);
         if let Some((id, count)) = run {
             match checkpoint.partial.iter_mut().find(|partial| partial.0 == id) {

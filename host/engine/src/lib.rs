@@ -11,9 +11,11 @@
 //! - `logic` holds the user's filters and rules; `reload` swaps them.
 //! - `transform` is what they do to one table: `predicate`, filters, `mapping`, `pairing`.
 //! - `sequencer` consults the `ledger` of checkpoints and feeds the `lanes`.
+//! - `evolve` takes a target across a schema change, from one `shape` to the next or by a `resync`.
 
 mod budget;
 mod check;
+mod evolve;
 mod floor;
 mod lanes;
 mod ledger;
@@ -21,12 +23,14 @@ mod logic;
 mod pipeline;
 mod progress;
 mod reload;
+mod resync;
 mod sequencer;
 mod session;
+mod shape;
 mod transform;
 
 pub use check::{CheckedRoute, Report, check};
 pub use logic::Logic;
-pub use pipeline::Pipeline;
+pub use pipeline::{Pipeline, ResyncRequest};
 pub use progress::{Progress, Snapshot, Tally};
 pub use reload::Proposal;

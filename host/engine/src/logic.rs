@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
-use weir_manifest::{FilterPlan, Plan, TableRule};
+use weir_manifest::{FilterPlan, OnReload, OnSchemaChange, Plan, TableRule};
 use weir_model::{Filter, Loader, Placement, Result, Schema, TableName};
 
 use crate::transform::Transform;
@@ -13,6 +13,8 @@ use crate::transform::Transform;
 pub struct Logic {
     pub(crate) filters: Vec<(FilterPlan, Arc<dyn Filter>)>,
     pub(crate) rules: Vec<TableRule>,
+    pub(crate) on_reload: OnReload,
+    pub(crate) on_schema_change: OnSchemaChange,
     /// Two with the same identity behave alike.
     pub(crate) identity: String,
 }
@@ -29,8 +31,11 @@ impl Logic {
             let scope: Vec<_> = rule.scope.iter().map(|column| &column.value).collect();
             format!("{} {} {:?} {scope:?}", rule.pattern.value, rule.fingerprint, rule.to)
         });
-        let identity = digest(of_filters.chain(of_rules));
-        Self { filters, rules: plan.rules.clone(), identity }
+        let Plan { on_reload, on_schema_change, .. } = *plan;
+        let identity = digest(
+            of_filters.chain(of_rules).chain([format!("{on_reload:?} {on_schema_change:?}")]),
+        );
+        Self { filters, rules: plan.rules.clone(), on_reload, on_schema_change, identity }
     }
 
     /// The index of the rule that applies to a table.

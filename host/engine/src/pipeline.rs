@@ -9,13 +9,13 @@ use std::{sync::Arc, time::Duration};
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
-use weir_manifest::{Limits, Order};
+use weir_manifest::{Limits, Order, TablePattern};
 use weir_model::{Claim, Error, ErrorKind, Loader, Result, Source};
 
 use crate::{
     Logic, Progress, Proposal,
     reload::Reloader,
-    session::{self, Ended},
+    session::{self, Ended, Run},
 };
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
@@ -31,9 +31,19 @@ pub struct Pipeline {
     pub limits: Limits,
     /// End at the source's present end, rather than follow it.
     pub once: bool,
+    pub resync: Option<ResyncRequest>,
     pub progress: Arc<Progress>,
     /// Asks the pipeline to load what it has read, and return.
     pub stop: CancellationToken,
+}
+
+/// Tables to read again at the start.
+#[derive(Clone)]
+pub struct ResyncRequest {
+    /// None means all.
+    pub tables: Vec<TablePattern>,
+    /// Gives up the checkpoint, and follows the log from its present end.
+    pub from_now: bool,
 }
 
 impl Pipeline {
@@ -43,14 +53,15 @@ impl Pipeline {
         logic: Arc<Logic>,
         proposals: watch::Receiver<Option<Proposal>>,
     ) -> Result<()> {
-        let mut reloader = Reloader::new(logic, proposals, self.progress.clone());
+        let reloader = Reloader::new(logic, proposals, self.progress.clone());
         let owner = format!("{:032x}", fastrand::u128(..));
-        let mut claim = Claim { pipeline: self.name.clone(), owner, renewal: false };
+        let claim = Claim { pipeline: self.name.clone(), owner, renewal: false };
+        let mut run = Run { claim, reloader, request: self.resync.clone() };
         let mut outage: Option<Outage> = None;
         loop {
             let (began, before) = (Instant::now(), self.progress.tallies());
-            let error = match session::run(self, &mut claim, &mut reloader).await {
-                Ok(Ended::ToCopy) if !self.stop.is_cancelled() => continue,
+            let error = match session::run(self, &mut run).await {
+                Ok(Ended::ToGoOn) if !self.stop.is_cancelled() => continue,
                 Ok(_) => return Ok(()),
                 Err(error) if error.kind == ErrorKind::Transient => error,
                 Err(error) => return Err(error),

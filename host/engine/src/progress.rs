@@ -28,7 +28,7 @@ impl AddAssign for Tally {
         self.updated += other.updated;
         self.deleted += other.deleted;
         self.filtered += other.filtered;
-        self.stale |= other.stale;
+        self.stale = other.stale;
     }
 }
 

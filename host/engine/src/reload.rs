@@ -31,6 +31,10 @@ impl Reloader {
         Self { accepted, proposals, pending: None, progress }
     }
 
+    pub(crate) fn accepted(&self) -> &Logic {
+        &self.accepted
+    }
+
     /// The generation that a session starts with. A waiting proposal goes first, because it may
     /// be the cure for whatever ended the last session.
     pub(crate) async fn generation(

@@ -8,7 +8,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::info;
-use weir_model::{Batch, Change, Chunk, CopyState, Result, Route, TableName, Write};
+use weir_model::{Batch, Change, Chunk, CopyState, Result, Resync, Route, TableName, Write};
 
 use crate::{
     Pipeline, Progress, Tally,
@@ -17,6 +17,7 @@ use crate::{
     lanes::{Delivery, Lanes},
     ledger::{Changes, Ledger},
     logic::Generation,
+    resync,
     session::Ended,
     transform::{Effect, Output, Step, Transformed},
 };
@@ -69,8 +70,8 @@ impl Sequencer {
                             self.ledger.adopt(&table, &mut self.lanes).await?;
                         }
                         info!("reloaded");
-                        if !self.ledger.uncopied().is_subset(&uncopied) {
-                            return Ok(Ended::ToCopy);
+                        if self.ledger.wants_resync() || !self.ledger.uncopied().is_subset(&uncopied) {
+                            return Ok(Ended::ToGoOn);
                         }
                     }
                     None => return Ok(Ended::Finished),
@@ -148,7 +149,7 @@ impl Sequencer {
                     batch.changes.retain(|change| held.binary_search(&change.stamp.order).is_err());
                 }
                 delivery.tally += tally(&batch.changes, fresh);
-                delivery.write(batch);
+                self.write(output, batch, delivery);
             }
         }
         Ok(fresh)
@@ -174,8 +175,23 @@ impl Sequencer {
         }
         let Tally { inserted, filtered, .. } = tally(&batch.changes, source_rows);
         delivery.tally += Tally { copied: inserted, filtered, ..Tally::default() };
-        delivery.write(batch.clone());
+        self.write(output, batch.clone(), delivery);
+        let entry = self.ledger.entry(&output.route);
+        if chunk.last && entry.checkpoint.resync == Resync::Running {
+            entry.checkpoint.resync = Resync::None;
+            if let Some(marks) = entry.marks.take() {
+                let (table, scope) = (output.route.target.clone(), output.scope.clone());
+                delivery.clear(Write::Sweep { table, scope, marks }, u32::MAX);
+            }
+        }
         Ok(source_rows)
+    }
+
+    fn write(&mut self, output: &Output, batch: Batch, delivery: &mut Delivery) {
+        if let Some(marks) = &self.ledger.entry(&output.route).marks {
+            delivery.write(resync::mark(marks, &batch));
+        }
+        delivery.write(batch);
     }
 
     fn clear(&self, output: &Output) -> Result<Write> {

@@ -10,18 +10,20 @@ use tokio::sync::mpsc;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::{Instrument, info, warn};
 use weir_manifest::Order;
-use weir_model::{Assignment, Claim, Outlet, Reader, Result, Segment};
+use weir_model::{Assignment, Claim, Claimed, Outlet, Reader, Rest, Result, Segment};
 
 use crate::{
-    Pipeline,
+    Pipeline, ResyncRequest,
     budget::Budget,
     check,
+    evolve::Evolution,
     floor::Floor,
     lanes::Lanes,
     ledger::Ledger,
     logic::Generation,
     reload::Reloader,
     sequencer::{Item, Sequencer},
+    shape::Shape,
     transform,
 };
 
@@ -31,8 +33,16 @@ const PACED_SEGMENTS: u64 = 20;
 pub(crate) enum Ended {
     /// The source has ended, or the pipeline was asked to stop.
     Finished,
-    /// A reload added a target table, which the next session will copy.
-    ToCopy,
+    /// A source table has changed, or a reload calls for a copy. The next session sees to it.
+    ToGoOn,
+}
+
+/// What lasts from one session to the next.
+pub(crate) struct Run {
+    pub claim: Claim,
+    pub reloader: Reloader,
+    /// Until it has been stored.
+    pub request: Option<ResyncRequest>,
 }
 
 struct Started {
@@ -42,12 +52,8 @@ struct Started {
     sequencer: Sequencer,
 }
 
-pub(crate) async fn run(
-    pipeline: &Pipeline,
-    claim: &mut Claim,
-    reloader: &mut Reloader,
-) -> Result<Ended> {
-    let started = pipeline.stop.run_until_cancelled(start(pipeline, claim, reloader)).await;
+pub(crate) async fn run(pipeline: &Pipeline, run: &mut Run) -> Result<Ended> {
+    let started = pipeline.stop.run_until_cancelled(start(pipeline, run)).await;
     let Some(Started { reader, assignment, generation, sequencer }) = started.transpose()? else {
         return Ok(Ended::Finished);
     };
@@ -64,13 +70,12 @@ pub(crate) async fn run(
         let dispatcher = Dispatcher { pipeline, generation: generation.clone(), items };
         tokio::select! {
             () = dispatcher.run(segments, proposed) => reading.await?,
-            error = reloader.run(generation, swaps) => Err(error),
+            error = run.reloader.run(generation, swaps) => Err(error),
         }
     });
     let (fed, sequenced) = tokio::join!(feed, sequence(sequencer, ordered, &halt));
     let ended = sequenced?;
-    fed.transpose()?;
-    Ok(ended)
+    Ok(if fed.transpose()? == Some(Rest::AfterReopening) { Ended::ToGoOn } else { ended })
 }
 
 async fn sequence(
@@ -82,31 +87,47 @@ async fn sequence(
     sequencer.run(items).await
 }
 
-async fn start(pipeline: &Pipeline, claim: &mut Claim, reloader: &mut Reloader) -> Result<Started> {
-    let mut claimed = pipeline.loader.claim(claim).await?;
-    claim.renewal = true;
-    let stored = Floor::take(&mut claimed.checkpoints)?;
-    let opened = pipeline.source.open(stored.as_ref()).await?;
-    let mut ledger = Ledger::new(claimed.checkpoints, opened.snapshots)?;
-
+async fn start(pipeline: &Pipeline, run: &mut Run) -> Result<Started> {
+    let Claimed { fence, mut checkpoints, mut foreign } = pipeline.loader.claim(&run.claim).await?;
+    run.claim.renewal = true;
+    let stored = Floor::take(&mut checkpoints)?;
+    let from_now = run.request.as_ref().is_some_and(|request| request.from_now);
+    let opened = pipeline.source.open(stored.as_ref().filter(|_| !from_now)).await?;
     let tables = opened.tables.as_deref().unwrap_or_default();
+    let mut ledger = Ledger::new(&pipeline.name, checkpoints, tables)?;
+
+    let mut lanes = Lanes::new(pipeline, fence.clone(), opened.editable);
+    let sources: BTreeSet<_> = tables.iter().map(|table| table.schema.name.to_string()).collect();
+    let mut routes =
+        ledger.retire(|route| opened.tables.is_some() && !sources.contains(&route.source));
+    routes.extend(
+        run.request
+            .as_ref()
+            .map(|request| ledger.request(request))
+            .transpose()?
+            .into_iter()
+            .flatten(),
+    );
+    // Until the floor is stored, a restart would choose a later start and miss what lies between.
+    // It may pass over changes that these routes lack, so they are stored with it.
+    let (floor, entries) = Floor::new(stored.as_ref(), opened.start, opened.editable)?;
+    lanes.commit_now(entries, routes).await?;
+    run.request = None;
+
+    let foreign = foreign.iter_mut().map(Shape::take).collect::<Result<Vec<_>>>()?;
+    let foreign =
+        foreign.into_iter().flatten().map(|(route, shape)| (route.target, shape)).collect();
+    let (logic, loader) = (run.reloader.accepted(), &*pipeline.loader);
+    Evolution { logic, loader, fence: &fence, ledger: &mut ledger, foreign }.run(tables).await?;
+
     let schemas: Vec<_> = tables.iter().map(|table| table.schema.clone()).collect();
-    let generation = reloader.generation(&schemas, &pipeline.loader).await?;
+    let generation = run.reloader.generation(&schemas, &pipeline.loader).await?;
     let bound = generation.all().await;
     check::refuse_loops(tables, bound.iter().flat_map(|table| &table.placements))?;
     if opened.tables.is_some() {
         let transforms: Vec<_> = bound.iter().map(|table| &table.transform).collect();
         check::warnings(&generation.logic, &transforms).iter().for_each(|it| warn!("{it}"));
     }
-
-    let mut lanes = Lanes::new(pipeline, claimed.fence, opened.editable);
-    let in_use: BTreeSet<_> =
-        bound.iter().flat_map(|it| &it.transform.outputs).map(|it| &it.route).collect();
-    let retired = ledger.retire(|route| opened.tables.is_some() && !in_use.contains(route));
-    // Until the floor is stored, a restart would choose a later start and miss what lies between.
-    // It may pass over the changes of routes that have retired, so they are stored with it.
-    let (floor, entries) = Floor::new(stored.as_ref(), opened.start, opened.editable)?;
-    lanes.commit_now(entries, retired).await?;
     for table in &bound {
         ledger.adopt(table, &mut lanes).await?;
     }

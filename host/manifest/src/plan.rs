@@ -15,6 +15,8 @@ pub struct Plan {
     pub rules: Vec<TableRule>,
     pub loader: Placed<LoaderPlan>,
     pub order: Order,
+    pub on_reload: OnReload,
+    pub on_schema_change: OnSchemaChange,
     pub limits: Limits,
 }
 
@@ -124,6 +126,24 @@ pub enum Order {
     Table,
     /// The target only ever shows whole source transactions.
     Transaction,
+}
+
+/// What becomes of the rows that older filters and rules made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnReload {
+    #[default]
+    Keep,
+    Resync,
+}
+
+/// What a change to a source table's columns does to its targets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnSchemaChange {
+    #[default]
+    Apply,
+    Stop,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

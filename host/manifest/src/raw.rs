@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, de::IntoDeserializer};
 use serde_saphyr::{RenderOptions, SnippetMode, Spanned, UserMessageFormatter};
 use weir_model::{Error, Result, names};
 
-use crate::{Converter, Order, resolve::Resolver};
+use crate::{Converter, OnReload, OnSchemaChange, Order, resolve::Resolver};
 
 pub(crate) type Text = Spanned<String>;
 
@@ -32,8 +32,8 @@ pub(crate) struct Manifest {
     pub order: Option<Word<Order>>,
     #[serde(rename = "on_error")]
     _on_error: Option<Word<OnError>>,
-    #[serde(rename = "on_reload")]
-    _on_reload: Option<Word<OnReload>>,
+    pub on_reload: Option<Word<OnReload>>,
+    pub on_schema_change: Option<Word<OnSchemaChange>>,
     pub limits: Option<Limits>,
 }
 
@@ -41,12 +41,6 @@ pub(crate) struct Manifest {
 #[serde(rename_all = "kebab-case")]
 enum OnError {
     Stop,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum OnReload {
-    Keep,
 }
 
 /// The keys of every type of source. An enum tagged by `type` would lose their places.

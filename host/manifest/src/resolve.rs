@@ -47,6 +47,8 @@ impl<'a> Resolver<'a> {
             rules: manifest.tables.iter().flatten().map(|t| self.rule(t)).collect::<Result<_>>()?,
             loader: self.loader(&manifest.loader)?,
             order: manifest.order.map(|order| order.0).unwrap_or_default(),
+            on_reload: manifest.on_reload.map(|word| word.0).unwrap_or_default(),
+            on_schema_change: manifest.on_schema_change.map(|word| word.0).unwrap_or_default(),
             limits: self.limits(&manifest.limits.unwrap_or_default())?,
         })
     }

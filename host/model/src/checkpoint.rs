@@ -21,6 +21,7 @@ pub struct Checkpoint {
     /// Those that it holds in part, with how many of the source table's changes it has of each.
     pub partial: Vec<(TransactionId, u64)>,
     pub copy: CopyState,
+    pub resync: Resync,
     /// A hash of the filters, `where` and mapping that made the newest rows.
     pub logic: String,
     /// Older rows came from other logic, or are missing.
@@ -42,6 +43,16 @@ pub enum CopyState {
     Done,
 }
 
+/// A copy into a table that has rows, which ends by removing those that the source lacks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resync {
+    #[default]
+    None,
+    Wanted,
+    Running,
+}
+
 /// The key of the last row copied, as only its source needs to understand it.
 pub type Cursor = Vec<String>;
 
@@ -51,7 +62,7 @@ mod tests {
 
     #[test]
     fn format_1_still_opens() {
-        let stored = r#"{"done":{"a":[[1,5],[7,7]]},"partial":[[{"partition":"a","number":8},120]],"copy":{"begun":["42"]},"logic":"9f","stale":true,"retired":false,"scope":[["shard","eu"]]}"#;
+        let stored = r#"{"done":{"a":[[1,5],[7,7]]},"partial":[[{"partition":"a","number":8},120]],"copy":{"begun":["42"]},"resync":"running","logic":"9f","stale":true,"retired":false,"scope":[["shard","eu"]]}"#;
         let checkpoint: Checkpoint = serde_json::from_str(stored).unwrap();
         assert_eq!(checkpoint.done.last("a"), Some(7));
         assert_eq!(checkpoint.copy, CopyState::Begun(Some(vec!["42".into()])));

@@ -10,6 +10,7 @@ mod checkpoint;
 mod error;
 mod events;
 mod filter;
+mod lineage;
 mod loader;
 pub mod names;
 mod position;
@@ -20,15 +21,16 @@ mod value;
 
 pub use array::{Array, ArrayBuilder, Layout};
 pub use batch::{Batch, BatchBuilder, Change, Rows, Stamp};
-pub use checkpoint::{CHECKPOINT_FORMAT, Checkpoint, CopyState, Cursor, Route};
+pub use checkpoint::{CHECKPOINT_FORMAT, Checkpoint, CopyState, Cursor, Resync, Route};
 pub use error::{Document, Error, ErrorKind, Place, Result};
 pub use events::EventsBuilder;
 pub use filter::{Emitted, Filter, TableFilter};
+pub use lineage::{Alteration, Origin, Reshape, Reshaped};
 pub use loader::{Claim, Claimed, Fence, Loader, Placement, Scope, Write, Writer};
 pub use position::{Position, TransactionId};
 pub use schema::{Column, NativeType, Schema, TableName, Type};
 pub use source::{
     Assignment, Bookmark, Chunk, CopyMethod, CopyRequest, Decoded, Event, Opened, Outlet, Reader,
-    Segment, Source, SourceTable, Transaction,
+    Rest, Segment, Source, SourceTable, Transaction,
 };
 pub use value::Value;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 
-use crate::{Batch, Result, Route, Schema};
+use crate::{Batch, Reshape, Reshaped, Result, Route, Schema};
 
 #[async_trait]
 pub trait Loader: Send + Sync {
@@ -27,6 +27,17 @@ pub trait Loader: Send + Sync {
 pub trait Writer: Send {
     /// Creates the table, or the columns that it lacks. Called only between commits.
     async fn prepare(&mut self, table: &Arc<Schema>) -> Result<()>;
+
+    /// Alters a table, unless fenced off, to take effect with the next commit. A target that cannot
+    /// wait for that commits `intent` first. Called only between commits.
+    async fn reshape(
+        &mut self,
+        plan: &Reshape,
+        intent: &BTreeMap<Route, String>,
+    ) -> Result<Reshaped>;
+
+    /// Creates an empty table for keys of `table`, in place of any of that name. Likewise.
+    async fn reset_marks(&mut self, table: &Arc<Schema>, marks: &Schema) -> Result<()>;
 
     /// Leaves the target as if each change were applied in turn. An insert replaces a row of the
     /// same key, an update creates a missing row, and deleting a missing row does nothing.
@@ -58,6 +69,8 @@ pub struct Claim {
 pub struct Claimed {
     pub fence: Fence,
     pub checkpoints: BTreeMap<Route, String>,
+    /// For each other pipeline, its entries whose source starts with `*` and has more to it.
+    pub foreign: Vec<BTreeMap<Route, String>>,
 }
 
 /// A writer's right to commit, which the next claim takes away.
@@ -75,6 +88,12 @@ pub enum Write {
     Clear {
         table: String,
         scope: Scope,
+    },
+    /// As `Clear`, but keeps the rows whose keys are in `marks`, and then discards those.
+    Sweep {
+        table: String,
+        scope: Scope,
+        marks: Arc<Schema>,
     },
 }
 

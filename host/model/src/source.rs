@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::mpsc;
 
-use crate::{Batch, Cursor, Position, Result, Schema, Stamp, TableName, TransactionId};
+use crate::{Alteration, Batch, Cursor, Position, Result, Schema, Stamp, TableName, TransactionId};
 
 #[async_trait]
 pub trait Source: Send + Sync {
@@ -17,8 +17,16 @@ pub trait Source: Send + Sync {
 #[async_trait]
 pub trait Reader: Send {
     /// Sends the log from [`Opened::start`] on, with the requested copies woven in. Returns only
-    /// at the end of the data; to stop sooner, the engine drops the future.
-    async fn read(self: Box<Self>, assignment: Assignment, outlet: Outlet) -> Result<()>;
+    /// at the end of the data, or of a table's version; to stop sooner, the engine drops the future.
+    async fn read(self: Box<Self>, assignment: Assignment, outlet: Outlet) -> Result<Rest>;
+}
+
+/// What is left when a reader returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rest {
+    None,
+    /// The tables have changed. Opening at the last segment's end shows how.
+    AfterReopening,
 }
 
 /// All that a source needs to read on from some point.
@@ -33,19 +41,25 @@ pub struct Opened {
     pub start: Bookmark,
     /// `None` if tables become known only as their changes arrive.
     pub tables: Option<Vec<SourceTable>>,
-    /// Whether tables that the target lacks are to be copied.
-    pub snapshots: bool,
+
     /// A person may edit the part of the log that follows the bookmark, and so renumber it. Then
     /// no table may get ahead of the stored bookmark.
     pub editable: bool,
     pub reader: Box<dyn Reader>,
 }
 
+#[derive(Clone)]
 pub struct SourceTable {
     pub schema: Arc<Schema>,
     /// The same for two tables only if they are one table on one server.
     pub address: String,
     pub estimated_rows: u64,
+    /// Whether a target that lacks the table gets a copy.
+    pub snapshot: bool,
+    /// Changes when the table's columns do, and when its rows may have changed outside the log.
+    pub version: String,
+    /// `None` if nothing is known of how this version came about.
+    pub alteration: Option<Alteration>,
 }
 
 #[derive(Clone, Debug)]

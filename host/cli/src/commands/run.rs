@@ -11,6 +11,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 use tracing::info;
+use weir_engine::ResyncRequest;
 use weir_model::{Error, Result};
 
 use crate::{
@@ -28,13 +29,15 @@ const DRAIN_TIME: Duration = Duration::from_secs(25);
 pub(crate) struct Run {
     /// A manifest, or a folder of them
     #[arg(value_name = "FILE|DIR")]
-    path: PathBuf,
+    pub path: PathBuf,
     /// Load up to the source's present end, then exit
     #[arg(long)]
-    once: bool,
+    pub once: bool,
     /// Where to keep compiled plugins [default: .weir beside the manifest]
     #[arg(long, value_name = "DIR")]
-    state: Option<PathBuf>,
+    pub state: Option<PathBuf>,
+    #[arg(skip)]
+    pub resync: Option<ResyncRequest>,
 }
 
 impl Run {
@@ -83,8 +86,15 @@ impl Run {
                 stops.entry(path).or_insert_with_key(|path| {
                     let (path, plugins, stop) = (path.clone(), plugins.clone(), stop.child_token());
                     running.spawn(
-                        Supervisor { path, plugins, once: self.once, lasting, stop: stop.clone() }
-                            .run(),
+                        Supervisor {
+                            path,
+                            plugins,
+                            once: self.once,
+                            resync: self.resync.clone(),
+                            lasting,
+                            stop: stop.clone(),
+                        }
+                        .run(),
                     );
                     stop
                 });

@@ -18,7 +18,7 @@ use input::Input;
 use lines::Lines;
 use log::Log;
 use weir_manifest::FileSourcePlan;
-use weir_model::{Assignment, Bookmark, Error, Opened, Outlet, Reader, Result, Source};
+use weir_model::{Assignment, Bookmark, Error, Opened, Outlet, Reader, Rest, Result, Source};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -53,7 +53,7 @@ impl Source for FileSource {
         }
         let start = log.bookmark()?;
         let reader = Box::new(FileReader { plan: self.plan.clone(), log });
-        Ok(Opened { start, tables: None, snapshots: false, editable: true, reader })
+        Ok(Opened { start, tables: None, editable: true, reader })
     }
 }
 
@@ -64,7 +64,7 @@ struct FileReader {
 
 #[async_trait]
 impl Reader for FileReader {
-    async fn read(mut self: Box<Self>, assignment: Assignment, outlet: Outlet) -> Result<()> {
+    async fn read(mut self: Box<Self>, assignment: Assignment, outlet: Outlet) -> Result<Rest> {
         let mut progress = BTreeMap::<_, Lines>::new();
         loop {
             let inputs = Input::list(&self.plan)?;
@@ -85,7 +85,7 @@ impl Reader for FileReader {
                 self.log.check_length(input, lines.count())?;
             }
             if assignment.once || inputs.iter().any(|input| input.stream) {
-                return Ok(());
+                return Ok(Rest::None);
             }
             tokio::time::sleep(POLL_INTERVAL).await;
         }

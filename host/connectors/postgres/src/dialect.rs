@@ -1,7 +1,7 @@
 //! PostgreSQL's SQL. Every literal is quoted, so the column's own type reads it and none is cast.
 
 use weir_model::{Column, Result, Type, Value, text::Civil};
-use weir_sql::{Binding, Dialect, Question, Script, Table};
+use weir_sql::{Binding, Dialect, Question, Retype, Script, Table};
 
 use crate::Postgres;
 
@@ -121,6 +121,18 @@ impl Dialect for Postgres {
             Type::DateTime { digits: digits @ ..=MAX_DIGITS } => format!("timestamp({digits})"),
             Type::Timestamp { digits: digits @ ..=MAX_DIGITS } => format!("timestamptz({digits})"),
             _ => "text".into(),
+        }
+    }
+
+    fn retype(&self, existing: &Binding, column: &Column, in_key: bool, _shared: bool) -> Retype {
+        let (name, wanted) = (&existing.quoted, self.declare(column, in_key));
+        match existing.declared == wanted
+            || existing.stored == Some(column.ty) && column.ty != Type::Text
+        {
+            true => Retype::Needless,
+            false => Retype::By(format!(
+                "ALTER COLUMN {name} TYPE {wanted} USING {name}::text::{wanted}"
+            )),
         }
     }
 

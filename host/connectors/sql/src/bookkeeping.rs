@@ -48,6 +48,8 @@ pub(crate) async fn claim<C: Connection>(connection: &mut C, claim: &Claim) -> R
     for schema in schemas() {
         catalog.prepare(connection, &schema).await?;
     }
+    // Held until the connection closes.
+    check_lock(connection.query(C::lock_pipeline(&claim.pipeline, true)).await?)?;
     let epoch = raise_epoch(connection, claim).await?;
     // Read again under the lock: the last owner may have created tables up to now.
     let catalog = Catalog::read(connection).await?;
@@ -61,13 +63,24 @@ pub(crate) async fn claim<C: Connection>(connection: &mut C, claim: &Claim) -> R
             checkpoints.insert(Route { source, target }, checkpoint);
             continue;
         }
-        warn!(
-            "{target} is gone from the target, and starts afresh: from a new snapshot if there can be one, or else empty"
-        );
+        if !source.starts_with(NO_TABLE) {
+            warn!(
+                "{target} is gone from the target, and starts afresh: from a new snapshot if there can be one, or else empty"
+            );
+        }
         connection.query(format!("DELETE {mine} AND target_table = {}", C::text(&target))).await?;
     }
-    connection.query("COMMIT".into()).await?;
-    Ok(Claimed { fence: Fence { pipeline: claim.pipeline.clone(), epoch }, checkpoints })
+    let others = format!(
+        "SELECT pipeline, source_table, target_table, checkpoint FROM _weir_checkpoints
+        WHERE pipeline <> {} AND source_table LIKE '{NO_TABLE}_%' ORDER BY pipeline; COMMIT",
+        C::text(&claim.pipeline)
+    );
+    let entry =
+        |row: &TextRow| (Route { source: row[1].clone(), target: row[2].clone() }, row[3].clone());
+    let others = connection.query(others).await?;
+    let foreign =
+        others.chunk_by(|a, b| a[0] == b[0]).map(|rows| rows.iter().map(entry).collect()).collect();
+    Ok(Claimed { fence: Fence { pipeline: claim.pipeline.clone(), epoch }, checkpoints, foreign })
 }
 
 /// Leaves a transaction open, holding the pipeline's row.
@@ -115,6 +128,13 @@ pub(crate) fn check_epoch(result: &[TextRow], fence: &Fence) -> Result<()> {
         true => Ok(()),
         false => Err(taken_over(&fence.pipeline)),
     }
+}
+
+pub(crate) fn check_lock(result: Vec<TextRow>) -> Result<()> {
+    let taken = result.concat() == ["1"];
+    taken
+        .then_some(())
+        .ok_or_else(|| Error::transient("another run of this pipeline is still altering a table"))
 }
 
 /// A query for the other pipelines that write to a table.

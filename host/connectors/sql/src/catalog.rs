@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use weir_model::{Error, ErrorKind, Placement, Result, Schema, names};
+use weir_model::{Column, Error, ErrorKind, Placement, Result, Schema, names};
 
 use crate::{Binding, Connection, Question, Table, TextRow};
 
@@ -32,6 +32,15 @@ impl Catalog {
     /// The table's name as the target spells it, if it exists.
     pub(crate) fn find(&self, name: &str) -> Option<&str> {
         names::find(name, self.names.iter().map(String::as_str)).map(|index| &*self.names[index])
+    }
+
+    pub(crate) fn is_tied(&self, name: &str) -> bool {
+        self.ties.contains_key(&name.to_lowercase())
+    }
+
+    /// The table has been dropped.
+    pub(crate) fn forget(&mut self, name: &str) {
+        self.names.retain(|other| other != name);
     }
 
     pub(crate) async fn place<C: Connection>(
@@ -84,7 +93,7 @@ impl Catalog {
         match self.try_prepare(connection, schema).await {
             // Another pipeline may have been making the same change.
             Err(error) if error.kind != ErrorKind::Transient => {
-                *self = Self::read(connection).await?;
+                *self = Self::read(connection).await.map_err(|_| error)?;
                 self.try_prepare(connection, schema).await
             }
             prepared => prepared,
@@ -146,12 +155,13 @@ impl Catalog {
             let in_key = schema.key.contains(&index);
             let found = names::find(&column.name, existing.iter().map(|row| &*row[0]));
             key.extend(in_key.then(|| found.map_or(&*column.name, |found| &existing[found][0])));
-            let Some([spelled, declared]) = found.map(|found| existing[found].as_slice()) else {
+            let Some(described @ [spelled, declared]) =
+                found.map(|found| existing[found].as_slice())
+            else {
                 missing.push(index);
                 continue;
             };
-            let (quoted, stored) = (C::quote(spelled), C::stored_type(declared));
-            let binding = Binding { quoted, ty: column.ty, declared: declared.clone(), stored };
+            let binding = binding::<C>(column, described);
             if !C::holds(column, in_key, &binding) {
                 let (ty, wanted) = (column.ty, connection.declare(column, in_key));
                 return Err(Error::misconfigured(format!(
@@ -163,11 +173,8 @@ impl Catalog {
         }
 
         let parts = ask(connection, Question::UniqueKeys(name)).await?;
-        let mut unique = BTreeMap::<&str, BTreeSet<&str>>::new();
-        for part in &parts {
-            unique.entry(&part[0]).or_default().insert(&part[1]);
-        }
-        if !key.is_empty() && !unique.values().any(|columns| *columns == key) {
+        let unique = unique_keys(&parts);
+        if !key.is_empty() && !unique.contains(&key) {
             let key = primary_key::<C>(schema);
             return Err(Error::misconfigured(format!(
                 "{name} has no {key} or unique index on those columns"
@@ -177,8 +184,8 @@ impl Catalog {
         if !missing.is_empty() {
             return Ok(Fit::Lacks(missing));
         }
-        let other_unique = unique.values().any(|columns| *columns != key);
-        let tied = self.ties.contains_key(&name.to_lowercase());
+        let other_unique = unique.iter().any(|columns| *columns != key);
+        let tied = self.is_tied(name);
         let watched = !ask(connection, Question::Triggers(name)).await?.is_empty();
         let foldable =
             !(key.is_empty() || other_unique || tied || watched || existing.len() > columns.len());
@@ -199,6 +206,21 @@ enum Fit {
     Whole(Table),
     /// Indices of the schema's columns that the table lacks.
     Lacks(Vec<usize>),
+}
+
+/// `described` is a row of the answer to [`Question::Columns`].
+pub(crate) fn binding<C: Connection>(column: &Column, described: &[String]) -> Binding {
+    let (quoted, declared) = (C::quote(&described[0]), described[1].clone());
+    Binding { quoted, ty: column.ty, stored: C::stored_type(&declared), declared }
+}
+
+/// The different sets of columns in the answer to [`Question::UniqueKeys`].
+pub(crate) fn unique_keys(parts: &[TextRow]) -> BTreeSet<BTreeSet<&str>> {
+    let mut indexes = BTreeMap::<&str, BTreeSet<&str>>::new();
+    for part in parts {
+        indexes.entry(&part[0]).or_default().insert(&part[1]);
+    }
+    indexes.into_values().collect()
 }
 
 async fn ask<C: Connection>(connection: &mut C, question: Question<'_>) -> Result<Vec<TextRow>> {

@@ -69,7 +69,16 @@ pub enum Question<'a> {
     CannotCreate(&'a str),
 }
 
+/// How a column comes to another type.
+pub enum Retype {
+    Needless,
+    /// A clause of ALTER TABLE.
+    By(String),
+    Impossible,
+}
+
 pub trait Dialect {
+    const TRANSACTIONAL_DDL: bool = true;
     const BEGIN: &str;
     /// Ends a SELECT that keeps others from changing its rows until the commit.
     const FOR_SHARE: &str;
@@ -103,6 +112,15 @@ pub trait Dialect {
 
     /// The type of a new column.
     fn declare(&self, column: &Column, in_key: bool) -> String;
+
+    /// If `shared`, the column must keep all the room that it has.
+    fn retype(&self, existing: &Binding, column: &Column, in_key: bool, shared: bool) -> Retype;
+
+    /// Takes or gives back a lock that outlasts a commit, where DDL commits by itself. It answers
+    /// 1 if it has been taken.
+    fn lock_pipeline(_pipeline: &str, _take: bool) -> String {
+        "SELECT 1".into()
+    }
 
     /// What a column of this declared type holds, if it is one of weir's types.
     fn stored_type(declared: &str) -> Option<Type>;
@@ -147,6 +165,21 @@ pub fn holds(source: Type, stored: Type) -> bool {
             DateTime { digits: kept } | Timestamp { digits: kept },
         ) => digits <= kept,
         _ => true,
+    }
+}
+
+/// Whether `to` holds every value of `from`.
+pub fn widens(from: Type, to: Type) -> bool {
+    use Type::*;
+    match (from, to) {
+        (Bool | Int16 | Int32 | Int64, Int16 | Int32 | Int64) => {
+            from.integers().end() <= to.integers().end()
+        }
+        (Decimal { precision, scale }, Decimal { precision: wider, scale: finer }) => {
+            scale <= finer && precision - scale <= wider.saturating_sub(finer)
+        }
+        (Float32, Float64) => true,
+        _ => std::mem::discriminant(&from) == std::mem::discriminant(&to) && holds(from, to),
     }
 }
 

@@ -1,6 +1,7 @@
 //! A loader for any SQL database, given its [`Dialect`] and a way to connect.
 //!
 //! - `catalog` finds, creates and widens tables, and binds a schema to one as a `table`.
+//! - `reshape` alters one to follow its source.
 //! - `plan` turns changes into few statements, which `script` spells and `writer` sends.
 //! - `bookkeeping` keeps epochs and checkpoints beside the rows.
 
@@ -8,6 +9,7 @@ mod bookkeeping;
 mod catalog;
 mod dialect;
 mod plan;
+mod reshape;
 mod script;
 mod table;
 mod writer;
@@ -16,7 +18,9 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use catalog::Catalog;
-pub use dialect::{Connection, Dialect, Question, Target, TextRow, holds, upsert_excluded};
+pub use dialect::{
+    Connection, Dialect, Question, Retype, Target, TextRow, holds, upsert_excluded, widens,
+};
 pub use script::{Parameter, Script};
 pub use table::{Binding, Row, Table};
 use weir_model::{Claim, Claimed, Error, Fence, Loader, Placement, Result, Schema, Writer};

@@ -1,7 +1,7 @@
 //! SQLite's SQL. A column has no type, only an affinity, so each value is checked as it comes.
 
 use weir_model::{Column, Result, Type, Value, text::Decimal};
-use weir_sql::{Binding, Dialect, Parameter, Question, Script, Table};
+use weir_sql::{Binding, Dialect, Parameter, Question, Retype, Script, Table};
 
 use crate::Sqlite;
 
@@ -102,6 +102,12 @@ impl Dialect for Sqlite {
             _ => "TEXT",
         }
         .into()
+    }
+
+    fn retype(&self, existing: &Binding, column: &Column, in_key: bool, _shared: bool) -> Retype {
+        let fits =
+            [None, Self::stored_type(&self.declare(column, in_key))].contains(&existing.stored);
+        if fits { Retype::Needless } else { Retype::Impossible }
     }
 
     fn stored_type(declared: &str) -> Option<Type> {

@@ -52,7 +52,7 @@ fn interleave(writes: &[(u32, Write)], out: &mut Vec<Write>) {
             Write::Changes(batch) => {
                 steps.extend(batch.changes.iter().map(|it| (it.stamp.order, index, Some(*it))));
             }
-            Write::Clear { .. } => steps.push((*order, index, None)),
+            Write::Clear { .. } | Write::Sweep { .. } => steps.push((*order, index, None)),
         }
     }
     steps.sort_by_key(|&(order, index, _)| (order, index));

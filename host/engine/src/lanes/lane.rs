@@ -16,8 +16,8 @@ use crate::{Progress, Tally, budget::Share};
 
 #[derive(Default)]
 pub(super) struct Job {
-    /// A table to create or widen first.
-    pub prepare: Option<Arc<Schema>>,
+    /// Tables to create or widen first.
+    pub prepare: Vec<Arc<Schema>>,
     pub writes: Vec<Write>,
     pub checkpoints: BTreeMap<Route, String>,
     pub tallies: Vec<(Route, Tally)>,
@@ -57,7 +57,7 @@ impl Lane {
             let may_commit = round.last().is_some_and(|job| job.may_commit);
             let (mut writes, mut shares) = (Vec::new(), Vec::new());
             for job in round {
-                if let Some(table) = &job.prepare {
+                for table in &job.prepare {
                     writer.prepare(table).await?;
                 }
                 writes.extend(job.writes);
@@ -91,7 +91,7 @@ impl Lane {
         let mut round = vec![first];
         while bytes < self.round_bytes && !(overdue && round.last()?.may_commit) {
             let Ok(job) = self.jobs.try_recv() else { break };
-            if job.prepare.is_some() && written || !job.may_commit && round.last()?.may_commit {
+            if !job.prepare.is_empty() && written || !job.may_commit && round.last()?.may_commit {
                 *next = Some(job);
                 break;
             }

@@ -17,9 +17,9 @@ use lane::{Job, Lane};
 use tokio::{sync::mpsc, task::JoinSet};
 use tracing::Instrument;
 use weir_manifest::Order;
-use weir_model::{Checkpoint, Error, Fence, Loader, Placement, Result, Route};
+use weir_model::{Checkpoint, Error, Fence, Loader, Placement, Result, Route, Schema};
 
-use crate::{Pipeline, Progress, Tally, budget::Budget, transform::Output};
+use crate::{Pipeline, Progress, Tally, budget::Budget};
 
 pub(crate) struct Lanes {
     loader: Arc<dyn Loader>,
@@ -45,6 +45,13 @@ struct Queue {
     jobs: mpsc::UnboundedSender<Job>,
     sent: u64,
     committed: Arc<AtomicU64>,
+}
+
+/// What a route needs before its rows.
+pub(crate) struct Preparation {
+    pub tables: Vec<Arc<Schema>>,
+    pub entries: BTreeMap<Route, String>,
+    pub stale: bool,
 }
 
 /// How many jobs each lane had been sent at some moment.
@@ -77,15 +84,13 @@ impl Lanes {
     /// Has the route's lane create or widen its table, and store its checkpoint.
     pub(crate) async fn prepare(
         &mut self,
-        output: &Output,
+        route: &Route,
         placement: &Placement,
-        checkpoint: Checkpoint,
+        Preparation { tables, entries, stale }: Preparation,
     ) -> Result<()> {
-        let lane = self.lane_for(&output.route.target, placement);
-        let tally = Tally { stale: checkpoint.stale, ..Tally::default() };
-        let mut job = Job { prepare: Some(output.schema.clone()), ..Job::default() };
-        job.tallies.push((output.route.clone(), tally));
-        job.add_checkpoint(output.route.clone(), &checkpoint)?;
+        let lane = self.lane_for(&route.target, placement);
+        let tallies = vec![(route.clone(), Tally { stale, ..Tally::default() })];
+        let job = Job { prepare: tables, checkpoints: entries, tallies, ..Job::default() };
         self.send(lane, job).await
     }
 
@@ -111,7 +116,7 @@ impl Lanes {
         for (route, checkpoint, delivery) in deliveries {
             let lane = self.lane_for(&route.target, &delivery.placement);
             let (job, deliveries) = shares.entry(lane).or_default();
-            job.tallies.push((route.clone(), delivery.tally));
+            job.tallies.push((route.clone(), Tally { stale: checkpoint.stale, ..delivery.tally }));
             job.add_checkpoint(route, &checkpoint)?;
             deliveries.push(delivery);
         }

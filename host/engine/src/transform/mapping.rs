@@ -75,6 +75,10 @@ impl Mapping {
         Ok((mapping, schema, scope))
     }
 
+    pub(super) fn source_of(&self, column: usize) -> Option<usize> {
+        self.kept.get(column).copied()
+    }
+
     fn scope_value(&self, schema: &Schema, name: &Placed<String>) -> Result<(String, String)> {
         let index = find(schema, name)?;
         let refuse = |cause: &str, help: &str| {

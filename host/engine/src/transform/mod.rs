@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use mapping::{Mapping, Origin};
 use predicate::Predicate;
+use weir_manifest::OnReload;
 use weir_model::{
     Batch, Bookmark, Chunk, Emitted, Error, Event, Place, Result, Route, Schema, Scope, Segment,
     Stamp, TableFilter, Transaction, TransactionId,
@@ -70,6 +71,7 @@ pub(crate) struct Transform {
     pub outputs: Vec<Output>,
     /// Differs between two transforms that might give different rows.
     pub identity: String,
+    pub on_reload: OnReload,
     /// The indices of the rules that apply to the input or to an output.
     pub rules: Vec<usize>,
     condition: Option<Predicate>,
@@ -87,6 +89,8 @@ pub(crate) struct Output {
     pub route: Route,
     pub schema: Arc<Schema>,
     pub scope: Scope,
+    /// For each column, the input's that it is a copy of, unless a filter stands between them.
+    pub sources: Vec<Option<usize>>,
     mapping: Mapping,
 }
 
@@ -150,15 +154,29 @@ impl Transform {
                 ));
             }
             rules.extend(index.filter(|index| !rules.contains(index)));
-            outputs.push(Output { route, schema: Arc::new(schema), scope, mapping });
+            let source = |column| mapping.source_of(column).filter(|_| identities.is_empty());
+            let sources = (0..schema.columns.len()).map(source).collect();
+            outputs.push(Output { route, schema: Arc::new(schema), scope, sources, mapping });
         }
         identities.extend(rules.iter().map(|&index| logic.rules[index].fingerprint.as_str()));
         let identity = logic::digest(identities);
-        Ok(Self { input: input.clone(), outputs, identity, rules, condition, stages })
+        Ok(Self {
+            input: input.clone(),
+            outputs,
+            identity,
+            on_reload: logic.on_reload,
+            rules,
+            condition,
+            stages,
+        })
     }
 
     pub(crate) fn targets(transforms: &[Self]) -> Vec<Arc<Schema>> {
         transforms.iter().flat_map(|it| &it.outputs).map(|output| output.schema.clone()).collect()
+    }
+
+    pub(crate) fn is_filtered(&self) -> bool {
+        (0..self.stages.len()).any(|index| self.uses_filter(index))
     }
 
     pub(crate) fn uses_filter(&self, index: usize) -> bool {

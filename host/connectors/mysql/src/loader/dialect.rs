@@ -2,7 +2,7 @@
 
 use weir_formats::mysql::{Declaration, Kind};
 use weir_model::{Column, NativeType, Result, Type, Value};
-use weir_sql::{Binding, Dialect, Question, Script, Table};
+use weir_sql::{Binding, Dialect, Question, Retype, Script, Table};
 
 use super::MySql;
 use crate::client;
@@ -10,6 +10,7 @@ use crate::client;
 const MAX_DIGITS: u8 = 6;
 
 impl Dialect for MySql {
+    const TRANSACTIONAL_DDL: bool = false;
     const BEGIN: &str = "BEGIN";
     const FOR_SHARE: &str = " LOCK IN SHARE MODE";
     const FOR_UPDATE: &str = " FOR UPDATE";
@@ -109,6 +110,34 @@ impl Dialect for MySql {
             _ if in_key && unbounded => format!("varchar(255) COLLATE {collation}"),
             Ok(Kind::Text | Kind::Enum(_) | Kind::Set(_)) => format!("{name} COLLATE {collation}"),
             _ => name,
+        }
+    }
+
+    fn retype(&self, existing: &Binding, column: &Column, in_key: bool, shared: bool) -> Retype {
+        let wanted = self.declare(column, in_key);
+        let length = |declared: &str| {
+            declared.strip_prefix("varchar(")?.split(')').next()?.parse::<u32>().ok()
+        };
+        let narrows = length(&wanted).is_some() && length(&existing.declared) > length(&wanted);
+        match existing.declared == wanted || shared && narrows {
+            true => Retype::Needless,
+            false => Retype::By(format!(
+                "MODIFY {} {wanted} {}",
+                existing.quoted,
+                if in_key { "NOT NULL" } else { "NULL" }
+            )),
+        }
+    }
+
+    fn lock_pipeline(pipeline: &str, take: bool) -> String {
+        let name = format!(
+            "CONCAT('weir ', SHA2(CONCAT(DATABASE(), ' ', {}), 224))",
+            Self::text(pipeline)
+        );
+        if take {
+            format!("SELECT GET_LOCK({name}, 20)")
+        } else {
+            format!("DO RELEASE_LOCK({name})")
         }
     }
 

@@ -19,7 +19,7 @@ const SURVEY: &str = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
     WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin');
     SHOW VARIABLES LIKE 'server_uuid'";
 const GRANTS: &str =
-    "the user needs CREATE, ALTER, SELECT, INSERT, UPDATE and DELETE on the database";
+    "the user needs CREATE, ALTER, DROP, SELECT, INSERT, UPDATE and DELETE on the database";
 
 pub fn loader(url: ServerUrl) -> SqlLoader<Server> {
     SqlLoader(Server(url))

@@ -1,152 +1,18 @@
-//! The selected tables' definitions.
-//!
-//! On default settings the binlog has no column names, keys or labels. So a table's definition is
-//! read once, when a pipeline first sees it, and kept with the checkpoints.
+//! Reads the selected tables' definitions from the server.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::{BTreeMap, BTreeSet};
 
-use encoding_rs::Encoding;
-use serde::{Deserialize, Serialize};
 use tracing::warn;
-use weir_formats::mysql::{Declaration, Kind};
 use weir_manifest::TableSet;
-use weir_model::{
-    Column, Error, Position, Result, Schema, SourceTable, TableName, TransactionId, names,
-};
+use weir_model::{Error, Result, SourceTable, TableName, names};
 use weir_sql::TextRow;
 
-use super::server::Server;
-use crate::client::{address, literal, quote};
-
-const SYSTEM_DATABASES: [&str; 4] = ["information_schema", "mysql", "performance_schema", "sys"];
-
-/// Stored with the checkpoints, so the form is fixed.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Definition {
-    pub database: String,
-    table: String,
-    columns: Vec<ColumnDefinition>,
-    key: Vec<String>,
-    /// The name of the index that makes `key` unique.
-    key_index: String,
-    transactional: bool,
-    /// The transactions that came before the definition was read, and are in the table's copy.
-    since: Position,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct ColumnDefinition {
-    name: String,
-    declared: String,
-    /// Empty unless the column holds text.
-    collation: String,
-    nullable: bool,
-}
-
-impl Definition {
-    pub(super) fn name(&self) -> TableName {
-        TableName::new(&self.database, &self.table)
-    }
-}
-
-pub(super) struct Table {
-    pub schema: Arc<Schema>,
-    pub fields: Vec<Field>,
-    pub key_index: String,
-    pub transactional: bool,
-    since: Position,
-}
-
-pub(super) struct Field {
-    pub kind: Kind,
-    /// Of text in the binlog, unless it is UTF-8.
-    pub encoding: Option<&'static Encoding>,
-}
-
-impl Table {
-    fn new(definition: &Definition) -> Result<Self> {
-        let mut schema = Schema { name: definition.name(), columns: Vec::new(), key: Vec::new() };
-        let mut fields = Vec::new();
-        for column in &definition.columns {
-            let (field, model) = field(column).map_err(|error| {
-                let error =
-                    error.within(format_args!("column `{}` of {}", column.name, schema.name));
-                error.help("leave the table out of the source's `tables`")
-            })?;
-            fields.push(field);
-            schema.columns.push(model);
-        }
-        schema.key =
-            definition.key.iter().map(|name| schema.column(name)).collect::<Result<_>>()?;
-        let Definition { key_index, transactional, since, .. } = definition.clone();
-        Ok(Self { schema: Arc::new(schema), fields, key_index, transactional, since })
-    }
-
-    pub(super) fn quoted(&self) -> String {
-        format!("{}.{}", quote(&self.schema.name.database), quote(&self.schema.name.table))
-    }
-
-    pub(super) fn select(&self) -> String {
-        let columns: Vec<_> =
-            self.schema.columns.iter().map(|column| quote(&column.name)).collect();
-        format!("SELECT {} FROM {}", columns.join(", "), self.quoted())
-    }
-
-    /// Whether the copy stands in for this transaction.
-    pub(super) fn skips(&self, transaction: &TransactionId) -> bool {
-        self.since.contains(transaction)
-    }
-}
-
-fn field(column: &ColumnDefinition) -> Result<(Field, Column)> {
-    let declaration = Declaration::parse(&column.declared)?;
-    let collation: String =
-        column.collation.matches(|c: char| c.is_ascii_alphanumeric() || c == '_').collect();
-    let encoding = match collation.split('_').next().unwrap_or_default() {
-        _ if declaration.kind != Kind::Text => None,
-        "utf8mb4" | "utf8mb3" | "utf8" | "ascii" => None,
-        "latin1" => Some(encoding_rs::WINDOWS_1252),
-        "gbk" => Some(encoding_rs::GBK),
-        other => {
-            return Err(Error::fatal(format!("weir does not handle the character set `{other}`")));
-        }
-    };
-    let collation = (!collation.is_empty()).then(|| collation.into());
-    let model = Column { nullable: column.nullable, ..declaration.column(&column.name, collation) };
-    Ok((Field { kind: declaration.kind, encoding }, model))
-}
-
-/// The tables that a stream is read for.
-pub(super) struct Tables {
-    pub known: BTreeMap<TableName, Arc<Table>>,
-    pub patterns: TableSet,
-    /// Any table that these transactions made is known, or is gone again.
-    pub surveyed: Position,
-    /// The server keeps names in lower case, and takes them in any.
-    pub ignores_case: bool,
-}
-
-impl Tables {
-    pub(super) fn new(
-        definitions: &[Definition],
-        patterns: TableSet,
-        surveyed: Position,
-        ignores_case: bool,
-    ) -> Result<Self> {
-        let entry =
-            |definition: &Definition| Ok((definition.name(), Arc::new(Table::new(definition)?)));
-        Ok(Self {
-            known: definitions.iter().map(entry).collect::<Result<_>>()?,
-            patterns,
-            surveyed,
-            ignores_case,
-        })
-    }
-
-    pub(super) fn selects(&self, name: &TableName) -> bool {
-        self.patterns.contains(name) && !SYSTEM_DATABASES.contains(&&*name.database)
-    }
-}
+use super::{
+    definition::{ColumnDefinition, Definition},
+    server::Server,
+    tables::{SYSTEM_DATABASES, Tables, selects},
+};
+use crate::client::{address, literal};
 
 /// What the server has now.
 #[derive(Default)]
@@ -187,16 +53,22 @@ impl Survey {
         let mut ask = async |sql: &str| server.query(sql.replace('?', &literal)).await;
         let name = |row: &TextRow| TableName::new(database, &row[0]);
 
-        let tables = "SELECT table_name, table_rows, transactions FROM information_schema.tables
+        let tables = "SELECT table_name, table_rows, transactions, table_collation FROM information_schema.tables
             LEFT JOIN information_schema.engines USING (engine) WHERE table_schema = ? AND table_type = 'BASE TABLE'";
         for row in ask(tables).await? {
-            if !patterns.contains(&name(&row)) {
+            if !selects(patterns, &name(&row)) {
                 self.passed_over.push(row[0].clone());
                 continue;
             }
             let (database, table, transactional) =
                 (database.to_owned(), row[0].clone(), row[2] == "YES");
-            let definition = Definition { database, table, transactional, ..Definition::default() };
+            let definition = Definition {
+                database,
+                table,
+                transactional,
+                collation: row[3].clone(),
+                ..Definition::default()
+            };
             let estimated_rows = row[1].parse().unwrap_or(0);
             self.tables
                 .insert(name(&row), Found { definition, estimated_rows, ..Found::default() });
@@ -241,32 +113,51 @@ impl Survey {
         Ok(())
     }
 
-    /// Adds the definitions of the tables that `known` lacks, having checked that they can be read.
-    pub(super) async fn add_new(
+    /// The definitions that `known` lacks, as of the end of the log that was asked for just now.
+    ///
+    /// A read waits for any DDL that has been logged but is not yet done. If a second survey then
+    /// agrees with this one, no DDL came between them.
+    pub(super) async fn confirm_new(
         &self,
-        known: &mut Vec<Definition>,
-        since: &Position,
+        known: &[Definition],
+        patterns: &TableSet,
         server: &mut Server,
-    ) -> Result<()> {
-        let names: std::collections::BTreeSet<_> = known.iter().map(Definition::name).collect();
-        for (name, found) in &self.tables {
-            if found.cascades {
-                warn!(
-                    "MySQL does not log the foreign key cascades into {name}; the target follows them only if it has the same foreign key"
-                );
-            }
-            if !names.contains(name) {
-                server
-                    .query(format!("{} LIMIT 0", Table::new(&found.definition)?.select()))
-                    .await?;
-                known.push(Definition { since: since.clone(), ..found.definition.clone() });
-            }
+    ) -> Result<Vec<Definition>> {
+        let known: BTreeSet<_> = known.iter().map(Definition::name).collect();
+        let new: Vec<_> = self.tables.iter().filter(|(name, _)| !known.contains(name)).collect();
+        if new.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(())
+        let mut readable = Ok(());
+        for (_, Found { definition, .. }) in &new {
+            readable = readable
+                .and(server.query(format!("{} LIMIT 0", definition.select())).await.map(drop));
+        }
+        let again = read(server, patterns).await?;
+        let differs = |(name, found): &&(&TableName, &Found)| {
+            again.tables.get(name).is_none_or(|it| it.definition != found.definition)
+        };
+        if let Some((name, _)) = new.iter().find(differs) {
+            return Err(Error::transient(format!("{name} is being altered")));
+        }
+        readable.map(|()| new.into_iter().map(|(_, found)| found.definition.clone()).collect())
+    }
+
+    pub(super) fn warn_of_cascades(&self) {
+        for (name, _) in self.tables.iter().filter(|(_, found)| found.cascades) {
+            warn!(
+                "MySQL does not log the foreign key cascades into {name}; the target follows them only if it has the same foreign key"
+            );
+        }
     }
 
     /// Each table after those that it refers to, in case the target has the same foreign keys.
-    pub(super) fn list(&self, tables: &Tables, server_uuid: &str) -> Vec<SourceTable> {
+    pub(super) fn list(
+        &self,
+        tables: &Tables,
+        server_uuid: &str,
+        snapshot: bool,
+    ) -> Vec<SourceTable> {
         let (mut listed, mut unlisted) = (Vec::new(), tables.known.clone());
         while let Some(first) = unlisted.pop_first() {
             let mut path = vec![first];
@@ -285,6 +176,9 @@ impl Survey {
                             schema: table.schema.clone(),
                             address,
                             estimated_rows,
+                            snapshot: snapshot || table.definition.born,
+                            version: table.definition.version.clone(),
+                            alteration: table.definition.alteration.clone(),
                         });
                     }
                 }
@@ -293,12 +187,12 @@ impl Survey {
         listed
     }
 
-    /// Warns of each pattern that matches no table, and fails if that is all of them.
-    pub(super) fn check_patterns(&self, tables: &Tables) -> Result<()> {
+    /// Warns of each pattern that matches no table, and fails if on a first run that is all of them.
+    pub(super) fn check_patterns(&self, tables: &Tables, first_run: bool) -> Result<()> {
         for pattern in &tables.patterns.0 {
             if !tables.known.keys().any(|name| pattern.matches(name)) {
                 let unmatched = self.nothing_matches(&pattern.to_string());
-                if tables.known.is_empty() {
+                if first_run && tables.known.is_empty() {
                     return Err(unmatched);
                 }
                 warn!("{unmatched}");

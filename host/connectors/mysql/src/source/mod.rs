@@ -1,13 +1,16 @@
 //! Copies MySQL's tables and follows its binlog.
 //!
 //! - `server` checks settings and asks where the log ends; `position` names points in it.
-//! - `catalog` reads the tables' definitions, which the log does not carry.
-//! - `follower` cuts the log into segments; `statement` reads the SQL in it.
+//! - `catalog` reads the `tables`' `definition`s, which the log does not carry.
+//! - `follower` cuts the log into segments; `statement` and `alter` read the SQL in it.
 //! - `binlog` decodes row events into columns.
 //! - `snapshot` weaves copies into the stream, reading them with `select`.
 
+mod alter;
 mod binlog;
 mod catalog;
+mod charset;
+mod definition;
 mod follower;
 mod pending;
 mod position;
@@ -15,30 +18,29 @@ mod select;
 mod server;
 mod snapshot;
 mod statement;
+mod tables;
 mod watch;
+mod words;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
-use catalog::{Definition, Tables};
-use follower::Follower;
+use charset::{Charset, Collations};
+use definition::{Definition, Table};
+use follower::{Follower, Halt};
 use position::Numbering;
-use serde::{Deserialize, Serialize};
-use server::Server;
+use server::{Server, Status};
+use tables::{Memo, Tables};
+use tokio::sync::Mutex;
 use weir_manifest::MySqlSourcePlan;
 use weir_model::{
-    Assignment, Bookmark, Error, ErrorKind, Opened, Outlet, Position, Reader, Result, Source,
+    Assignment, Bookmark, Error, ErrorKind, Opened, Outlet, Position, Reader, Rest, Result, Source,
 };
 
-pub struct MySqlSource(pub MySqlSourcePlan);
-
-/// Stored with the checkpoints, so the form is fixed.
-#[derive(Serialize, Deserialize)]
-struct Memo {
-    numbering: Numbering,
-    /// File names and offsets mean something only on the server with this UUID.
-    server: String,
-    tables: Vec<Definition>,
+pub struct MySqlSource {
+    plan: MySqlSourcePlan,
+    /// Read once, since some take thousands of rows.
+    charsets: Mutex<BTreeMap<String, Charset>>,
 }
 
 #[async_trait]
@@ -46,57 +48,93 @@ impl Source for MySqlSource {
     async fn open(&self, resume: Option<&Bookmark>) -> Result<Opened> {
         self.connect(resume)
             .await
-            .map_err(|error| error.within(format_args!("cannot read {}", self.0.url)))
+            .map_err(|error| error.within(format_args!("cannot read {}", self.plan.url)))
     }
 }
 
 impl MySqlSource {
+    pub fn new(plan: MySqlSourcePlan) -> Self {
+        Self { plan, charsets: Mutex::default() }
+    }
+
     async fn connect(&self, resume: Option<&Bookmark>) -> Result<Opened> {
-        let plan = &self.0;
+        let plan = &self.plan;
         let mut server = Server::connect(&plan.url).await?;
-        // Before the definitions are read, so that the stream meets any DDL that they might miss.
+        let found = catalog::read(&mut server, &plan.tables).await?;
         let end = server.status().await?;
         let (mut memo, start) = match resume {
-            Some(bookmark) => (read_memo(&bookmark.memo)?, bookmark.position.clone()),
-            None => {
-                let (numbering, start) = position::first(plan.start.as_ref(), server.gtids, &end)?;
-                (Memo { numbering, server: server.uuid.clone(), tables: Vec::new() }, start)
-            }
+            Some(bookmark) => (Memo::read(&bookmark.memo)?, bookmark.position.clone()),
+            None => self.begin(&server, &end)?,
         };
         let present = end.position(memo.numbering)?;
         check_reachable(&memo, &start, &server, &present)?;
 
-        let found = catalog::read(&mut server, &plan.tables).await?;
-        memo.tables.retain(|known| plan.tables.contains(&known.name()));
-        // A table that will be copied needs none of its earlier changes.
-        let since =
-            if plan.snapshot && resume.is_some() { present.clone() } else { Position::default() };
-        found.add_new(&mut memo.tables, &since, &mut server).await?;
-
-        let tables = Tables::new(&memo.tables, plan.tables.clone(), present, server.ignores_case)?;
-        found.check_patterns(&tables)?;
+        let patterns: Vec<_> = plan.tables.0.iter().map(ToString::to_string).collect();
+        // Under the same patterns, a new table's rows all came after the start, and so are wanted.
+        let born = std::mem::replace(&mut memo.patterns, patterns.clone()) == patterns;
+        memo.tables.retain(|known| tables::selects(&plan.tables, &known.name()));
+        let since = if resume.is_some() { present.clone() } else { Position::default() };
+        for new in found.confirm_new(&memo.tables, &plan.tables, &mut server).await? {
+            memo.hidden.remove(&new.name().to_string());
+            memo.tables.push(Definition {
+                since: since.clone(),
+                born,
+                version: Definition::new_version(),
+                ..new
+            });
+        }
+        found.warn_of_cascades();
         end.check_logged(&memo.tables)?;
 
-        let text: Arc<str> = serde_json::to_string(&memo).map_err(Error::fatal)?.into();
-        let start = Bookmark { position: start, memo: text };
-        let listed = found.list(&tables, &server.uuid);
-        let follower = Follower::connect(&plan.url, memo.numbering, start.clone(), tables).await?;
-        let reader = Box::new(MySqlReader { server, follower });
+        let start = Bookmark { position: start, memo: memo.write()? };
+        let tables = self.tables(memo.clone(), present.clone(), &mut server).await?;
+        found.check_patterns(&tables, resume.is_none())?;
+        if resume.is_none() && plan.start.is_some() {
+            let unchanged = self.tables(memo, present, &mut server).await?;
+            Follower::connect(&plan.url, start.clone(), unchanged)
+                .await?
+                .refuse_ddl(&end.end)
+                .await?;
+        }
+        let listed = found.list(&tables, &server.uuid, plan.snapshot);
+        let follower = Follower::connect(&plan.url, start.clone(), tables).await?;
         Ok(Opened {
             start,
             tables: Some(listed),
-            snapshots: plan.snapshot,
             editable: false,
-            reader,
+            reader: Box::new(MySqlReader { server, follower }),
         })
     }
-}
 
-fn read_memo(text: &str) -> Result<Memo> {
-    serde_json::from_str(text).map_err(|_| {
-        Error::misconfigured("the target's checkpoint comes from another type of source")
-            .help("give this pipeline a `name` of its own")
-    })
+    fn begin(&self, server: &Server, end: &Status) -> Result<(Memo, Position)> {
+        let (numbering, start) = position::first(self.plan.start.as_ref(), server.gtids, end)?;
+        let (patterns, tables, hidden, prepared) = Default::default();
+        Ok((
+            Memo { numbering, server: server.uuid.clone(), patterns, tables, hidden, prepared },
+            start,
+        ))
+    }
+
+    async fn tables(&self, memo: Memo, surveyed: Position, server: &mut Server) -> Result<Tables> {
+        let (mut charsets, mut known) = (self.charsets.lock().await, BTreeMap::new());
+        for definition in &memo.tables {
+            for name in definition.charsets().collect::<Vec<_>>() {
+                if !charsets.contains_key(name) {
+                    charsets.insert(name.to_owned(), Charset::read(name, server).await?);
+                }
+            }
+            known.insert(definition.name(), Arc::new(Table::new(definition, &charsets)?));
+        }
+        let (patterns, collations) = (self.plan.tables.clone(), Collations::read(server).await?);
+        Ok(Tables {
+            known,
+            memo,
+            patterns,
+            surveyed,
+            ignores_case: server.ignores_case,
+            collations,
+        })
+    }
 }
 
 fn check_reachable(
@@ -105,8 +143,8 @@ fn check_reachable(
     server: &Server,
     present: &Position,
 ) -> Result<()> {
-    const REMEDY: &str = "point `url` at the server that was read before; \
-        or, to copy afresh, drop the target's tables and give the pipeline a new `name`";
+    const REMEDY: &str =
+        "point `url` at the server that was read before, or run `weir resync FILE --from-now`";
     let lacks = "the server lacks transactions that come before the start or the checkpoint";
     let error = match memo.numbering {
         Numbering::Offset if memo.server != server.uuid => {
@@ -127,7 +165,7 @@ struct MySqlReader {
 
 #[async_trait]
 impl Reader for MySqlReader {
-    async fn read(self: Box<Self>, assignment: Assignment, outlet: Outlet) -> Result<()> {
+    async fn read(self: Box<Self>, assignment: Assignment, outlet: Outlet) -> Result<Rest> {
         let Self { mut server, mut follower } = *self;
         let address = server.url.to_string();
         follower.pace(assignment.segment_rows);
@@ -138,18 +176,19 @@ impl Reader for MySqlReader {
                     follower: &mut follower,
                     outlet: &outlet,
                 };
-                let copied = copy.run(request, assignment.segment_rows).await;
-                copied.map_err(|error| {
-                    error.within(format_args!("while copying {}", request.table))
-                })?;
+                copy.run(request, assignment.segment_rows).await?;
             }
             let end = if assignment.once { Some(server.status().await?.end) } else { None };
             server.close().await;
             follower.follow(end.as_ref(), &outlet).await
         };
-        read.await.map_err(|error: Error| match error.kind {
-            ErrorKind::Transient => error.within(format_args!("reading {address}")),
-            _ => error,
-        })
+        match read.await {
+            Ok(()) => Ok(Rest::None),
+            Err(Halt::TablesChanged) => Ok(Rest::AfterReopening),
+            Err(Halt::Failed(error)) if error.kind == ErrorKind::Transient => {
+                Err(error.within(format_args!("reading {address}")))
+            }
+            Err(Halt::Failed(error)) => Err(error),
+        }
     }
 }

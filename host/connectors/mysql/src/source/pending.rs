@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mysql_async::binlog::events::Event;
 use weir_model::{Decoded, EventsBuilder, Result, Transaction, TransactionId};
 
-use super::{binlog::TableMap, catalog::Table};
+use super::{binlog::TableMap, definition::Table};
 
 pub(super) enum Piece {
     Rows(Arc<TableMap>, Event),
@@ -33,12 +33,18 @@ impl Pending {
         self.pieces.push((self.transactions.len() as u32 - 1, piece));
     }
 
-    /// Forgets a transaction that cannot be followed to its end.
-    pub(super) fn abandon(&mut self, id: &TransactionId) {
-        if self.ends_with(id) {
-            self.transactions.pop();
-            self.pieces.retain(|&(index, _)| (index as usize) < self.transactions.len());
-        }
+    pub(super) fn len(&self) -> usize {
+        self.pieces.len()
+    }
+
+    /// Forgets what a transaction has done since there were `mark` pieces.
+    pub(super) fn roll_back(&mut self, id: &TransactionId, mark: usize) {
+        let own = self
+            .pieces
+            .iter()
+            .rev()
+            .take_while(|(index, _)| self.transactions[*index as usize].id == *id);
+        self.pieces.truncate(mark.max(self.pieces.len() - own.count()));
     }
 
     pub(super) fn decode(self, spell: fn(&TransactionId) -> String) -> Result<Decoded> {

@@ -183,7 +183,7 @@ pub(super) fn request<'a>(
         return Err(Error::fatal(format!(
             "MySQL cannot send its log from {point}, which is past 4 GiB"
         ))
-        .help("turn GTIDs on, then drop the target's tables and give the pipeline a new `name`"));
+        .help("turn GTIDs on, then run `weir resync FILE --from-now`"));
     }
     *file = point.file();
     Ok(request.with_filename(file.as_bytes()).with_pos(point.offset()))

@@ -7,7 +7,7 @@ use weir_model::{
     text::{self, Civil, Clock},
 };
 
-use super::{catalog::Table, server::Server};
+use super::{definition::Table, server::Server};
 use crate::client::{classify, literal, quote};
 
 /// A batch ends with the row that takes it past this size.
@@ -20,7 +20,7 @@ pub(super) struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     pub(super) async fn all(server: &'a mut Server, table: &'a Table) -> Result<Self> {
-        Self::new(server, table, table.select()).await
+        Self::new(server, table, table.definition.select()).await
     }
 
     /// The first `limit` rows, in key order, that follow any of the cursors.
@@ -46,7 +46,7 @@ impl<'a> Selection<'a> {
             table.schema.key.iter().map(|&it| quote(&table.schema.columns[it].name)).collect();
         let sql = format!(
             "{} WHERE {condition} ORDER BY {} LIMIT {limit}",
-            table.select(),
+            table.definition.select(),
             key.join(", ")
         );
         Self::new(server, table, sql).await
@@ -74,7 +74,7 @@ impl<'a> Selection<'a> {
                         Error::fatal(format!(
                             "column `{name}` no longer has the type that it was first read with"
                         ))
-                        .help("drop the target's tables and give the pipeline a new `name`")
+                        .help("run `weir resync FILE --from-now`")
                     })?;
             }
             let image = batch.end_image();

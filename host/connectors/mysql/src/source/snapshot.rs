@@ -23,8 +23,8 @@ use weir_model::{
 };
 
 use super::{
-    catalog::Table,
-    follower::Follower,
+    definition::Table,
+    follower::{Follower, Halt},
     select::{self, BATCH_BYTES, Selection},
     server::{Frontier, Server},
     watch::Watch,
@@ -43,15 +43,25 @@ pub(super) struct Copy<'a> {
 }
 
 impl Copy<'_> {
-    pub(super) async fn run(mut self, request: &CopyRequest, most_rows: usize) -> Result<()> {
+    pub(super) async fn run(mut self, request: &CopyRequest, most_rows: usize) -> Result<(), Halt> {
         let table = self.follower.tables.known[&request.table].clone();
         // A watch over a backlog would only fill up.
-        let end = self.server.status().await?.end;
-        self.follower.follow(Some(&end), self.outlet).await?;
-        match &request.method {
+        self.catch_up().await?;
+        let copied = match &request.method {
             CopyMethod::Chunks { after } => self.chunks(&table, after.clone(), most_rows).await,
             CopyMethod::Whole => self.whole(&table, most_rows).await,
+        };
+        let Err(Halt::Failed(error)) = copied else { return copied };
+        if error.kind != ErrorKind::Transient && !self.follower.has_failed() {
+            // The cause may be DDL that the stream has yet to meet.
+            self.catch_up().await?;
         }
+        Err(error.within(format_args!("while copying {}", request.table)).into())
+    }
+
+    async fn catch_up(&mut self) -> Result<(), Halt> {
+        let end = self.server.status().await?.end;
+        self.follower.follow(Some(&end), self.outlet).await
     }
 
     async fn chunks(
@@ -59,7 +69,7 @@ impl Copy<'_> {
         table: &Table,
         mut after: Vec<Cursor>,
         most_rows: usize,
-    ) -> Result<()> {
+    ) -> Result<(), Halt> {
         if after.is_empty() {
             let none = BatchBuilder::new(table.schema.clone()).finish()?;
             send(
@@ -77,8 +87,7 @@ impl Copy<'_> {
             let mut selection = Selection::after(self.server, table, &after, limit).await?;
             let (mut batch, exhausted) = selection.next(usize::MAX).await?;
             selection.discard_rest().await?;
-            let end = self.server.status().await?.end;
-            self.follower.follow(Some(&end), self.outlet).await?;
+            self.catch_up().await?;
             let Some(changed) = self.follower.watch.take().and_then(|watch| watch.keys) else {
                 continue;
             };
@@ -102,7 +111,7 @@ impl Copy<'_> {
     }
 
     /// Waits until every transaction from before the watch is visible.
-    async fn settle(&mut self) -> Result<()> {
+    async fn settle(&mut self) -> Result<(), Halt> {
         loop {
             let frontier = self.server.frontier().await?;
             if self.is_visible(&frontier, |_| 0).await? {
@@ -112,12 +121,13 @@ impl Copy<'_> {
         }
     }
 
-    async fn whole(&mut self, table: &Table, most_rows: usize) -> Result<()> {
-        if !table.transactional {
+    async fn whole(&mut self, table: &Table, most_rows: usize) -> Result<(), Halt> {
+        if !table.definition.transactional {
             return Err(Error::misconfigured(
                 "it has no key, and its engine has no consistent view",
             )
-            .help("give it a primary key, or convert it to InnoDB"));
+            .help("give it a primary key, or convert it to InnoDB")
+            .into());
         }
         self.open_view(table).await?;
         let (mut selection, mut first) = (Selection::all(self.server, table).await?, true);
@@ -126,13 +136,13 @@ impl Copy<'_> {
             let chunk = Chunk { first: std::mem::take(&mut first), last, cursor: None };
             send(self.follower, batch, chunk, self.outlet).await;
             if last {
-                return self.server.query("COMMIT").await.map(drop);
+                return Ok(self.server.query("COMMIT").await.map(drop)?);
             }
         }
     }
 
     /// Leaves the connection with a view of the table as of where the follower stands.
-    async fn open_view(&mut self, table: &Table) -> Result<()> {
+    async fn open_view(&mut self, table: &Table) -> Result<(), Halt> {
         self.follower.watch = Some(Watch { keys: None, ..Watch::new(table.schema.name.clone()) });
         let (began, mut may_lock) = (Instant::now(), true);
         while began.elapsed() < PATIENCE {
@@ -161,14 +171,17 @@ impl Copy<'_> {
             sleep(PAUSE).await;
         }
         Err(Error::misconfigured("it has no key, and was never still for long enough to begin a copy")
-            .help("give it a primary key, or grant LOCK TABLES so that weir can pause its writers for a moment"))
+            .help("give it a primary key, or grant LOCK TABLES so that weir can pause its writers for a moment").into())
     }
 
     /// A connection that holds off the table's writers, if the user may do that.
     async fn lock(&mut self, table: &Table) -> Result<Option<Server>> {
         let mut holder = Server::connect(&self.server.url).await?;
         match holder
-            .query(format!("SET lock_wait_timeout = 2; LOCK TABLES {} READ", table.quoted()))
+            .query(format!(
+                "SET lock_wait_timeout = 2; LOCK TABLES {} READ",
+                table.definition.quoted()
+            ))
             .await
         {
             Err(error) if error.kind == ErrorKind::Misconfigured => Ok(None),
@@ -178,7 +191,11 @@ impl Copy<'_> {
 
     /// Follows the stream to the frontier, and says whether the watch's `nth` transaction and all
     /// before it were visible then.
-    async fn is_visible(&mut self, frontier: &Frontier, nth: fn(&Watch) -> u64) -> Result<bool> {
+    async fn is_visible(
+        &mut self,
+        frontier: &Frontier,
+        nth: fn(&Watch) -> u64,
+    ) -> Result<bool, Halt> {
         self.follower.follow(Some(&frontier.end), self.outlet).await?;
         let later = self.follower.watch.as_ref().map_or(0, |watch| watch.transactions - nth(watch));
         Ok(frontier.in_flight <= if self.server.ordered_commits { later } else { 0 })

@@ -17,7 +17,7 @@ use mysql_async::{
 use weir_formats::mysql::Kind;
 use weir_model::{BatchBuilder, Error, EventsBuilder, Result, TableName, Value};
 
-use super::catalog::Table;
+use super::definition::Table;
 
 /// A table, checked against what the log says of its columns.
 pub(super) struct TableMap {

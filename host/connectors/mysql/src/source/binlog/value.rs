@@ -7,7 +7,7 @@ use weir_model::{
 };
 
 use super::{bytes::Input, json};
-use crate::source::catalog::Field;
+use crate::source::definition::Field;
 
 #[inline]
 pub(super) fn decode(
@@ -59,15 +59,10 @@ pub(super) fn decode(
             };
             column.push_with(|out| time.write_utc(digits, out));
         }
-        Kind::Text | Kind::Bytes | Kind::Geometry => match (field.encoding, input.prefixed(width)?)
-        {
-            (Some(encoding), bytes) => {
-                column.push(Value::Text(
-                    &encoding.decode_without_bom_handling_and_without_replacement(bytes)?,
-                ));
-            }
-            (None, bytes) => column.push_bytes(bytes),
-        },
+        Kind::Text | Kind::Bytes | Kind::Geometry => {
+            let bytes = input.prefixed(width)?;
+            column.push_with(|out| field.charset.decode(bytes, out))?;
+        }
         Kind::Binary { length } => {
             let bytes = input.prefixed(width)?;
             let padding = std::iter::repeat_n(&0, usize::from(length).checked_sub(bytes.len())?);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mysql_async::binlog::{
     BinlogChecksumAlg, EventFlags,
     EventType::{self, *},
-    events::{Event, GtidEvent, QueryEvent, RotateEvent},
+    events::{Event, GtidEvent, RotateEvent},
 };
 use tracing::warn;
 use weir_model::{Error, ErrorKind, Result, TableName, Transaction, TransactionId};
@@ -14,16 +14,13 @@ use weir_model::{Error, ErrorKind, Result, TableName, Transaction, TransactionId
 use super::{Follower, Open};
 use crate::source::{
     binlog::{self, TableMap},
-    catalog::Table,
     pending::Piece,
     position::{Numbering, Point},
-    statement::{self, Statement},
+    tables::selects,
 };
 
-const AFRESH: &str = "all before it is loaded. To go on, drop the target's tables and give the pipeline a new `name`";
-const ROW_FORMAT: &str = "keep `binlog_format = ROW`, `binlog_row_image = FULL` and `binlog_row_value_options = ''` \
-    in every session; then drop the target's tables and give the pipeline a new `name`";
-const SHOWN_SQL: usize = 200;
+const AFRESH: &str =
+    "all before it is loaded; `weir resync FILE --from-now` goes on from the present";
 
 impl Follower {
     pub(super) fn handle(&mut self, event: Event) -> Result<()> {
@@ -63,12 +60,13 @@ impl Follower {
             | UPDATE_ROWS_EVENT_V1
             | DELETE_ROWS_EVENT_V1
             | PARTIAL_UPDATE_ROWS_EVENT => self.rows(event, kind)?,
-            XID_EVENT | XA_PREPARE_LOG_EVENT => self.commit(),
+            XID_EVENT => self.commit(),
+            XA_PREPARE_LOG_EVENT => self.prepare(event.data().first() == Some(&1))?,
             TRANSACTION_PAYLOAD_EVENT => self.open()?.compressed = true,
             ROTATE_EVENT => self.rotate(&event)?,
             EXECUTE_LOAD_QUERY_EVENT => {
-                return Err(Error::fatal("LOAD DATA was logged as a statement, without its rows")
-                    .help(ROW_FORMAT));
+                let message = "LOAD DATA was logged as a statement, without its rows; keep `binlog_format = ROW` in every session";
+                return Err(Error::fatal(message).help(AFRESH));
             }
             INCIDENT_EVENT => {
                 return Err(
@@ -132,7 +130,7 @@ impl Follower {
         Ok(())
     }
 
-    fn commit(&mut self) {
+    pub(super) fn commit(&mut self) {
         let Some(Open { transaction: Transaction { id, .. }, .. }) = self.open.take() else {
             return;
         };
@@ -142,121 +140,53 @@ impl Follower {
         self.watch.iter_mut().for_each(|watch| watch.transactions += 1);
     }
 
-    fn open(&mut self) -> Result<&mut Open> {
+    pub(super) fn open(&mut self) -> Result<&mut Open> {
         self.open.as_mut().ok_or_else(|| {
             Error::fatal("the stream begins inside a transaction")
                 .help("give the offset of a GTID or BEGIN event as `start`, and the pipeline a new `name`")
         })
     }
 
-    fn query(&mut self, event: &Event, start: u64) -> Result<()> {
-        let query: QueryEvent<'_> = event.read_event().map_err(|_| binlog::damaged())?;
-        let sql = query.query();
-        if self.open.is_none() && self.numbering == Numbering::Offset {
-            let id = TransactionId { partition: self.point.base.clone(), number: start };
-            let committed = Some(i64::from(event.header().timestamp()) * 1_000_000);
-            self.open = Some(Open::new(Transaction { id, committed }));
+    fn prepare(&mut self, one_phase: bool) -> Result<()> {
+        let Open { xid, changed, .. } = self.open()?;
+        let (xid, changed) = (xid.clone(), changed.clone());
+        if one_phase {
+            changed
+                .iter()
+                .try_for_each(|name| self.doubt(name, "was changed by an XA transaction"))?;
+        } else if !changed.is_empty() {
+            let names =
+                changed.iter().map(|name| (name.database.to_string(), name.table.to_string()));
+            self.revise().prepared.insert(xid, names.collect());
         }
-        let open = self.open()?;
-        let mut ends = !open.begun;
-        match statement::read(&sql, &query.schema()) {
-            Statement::Begin { xa } => (open.begun, open.xa, ends) = (true, xa, false),
-            Statement::Commit => ends = true,
-            Statement::Rollback { .. } if open.changes_rows => {
-                return Err(Error::fatal("weir cannot follow a ROLLBACK of rows that were logged")
-                    .help(AFRESH));
-            }
-            Statement::Rollback { to_savepoint } => ends |= !to_savepoint,
-            other => self.statement(other, &sql)?,
-        }
-        if ends {
-            self.commit();
-        }
+        self.commit();
         Ok(())
-    }
-
-    fn statement(&mut self, statement: Statement, sql: &str) -> Result<()> {
-        let id = self.open()?.transaction.id.clone();
-        let followed = |name: &TableName| self.named(name).filter(|table| !table.skips(&id));
-        let is_new = |name: &TableName| {
-            self.tables.selects(name)
-                && self.named(name).is_none()
-                && !self.tables.surveyed.contains(&id)
-        };
-        let restart = |name| {
-            Error::transient(format!("{name} is a new table, so the pipeline starts again with it"))
-        };
-        let reshaped = |table: &Table| {
-            let (name, sql) = (&table.schema.name, &sql[..sql.floor_char_boundary(SHOWN_SQL)]);
-            Error::fatal(format!("weir cannot follow this DDL on {name}: {sql}")).help(AFRESH)
-        };
-        match statement {
-            Statement::Truncate(name) => {
-                if let Some(table) = followed(&name) {
-                    self.push(&table.schema.name, Piece::Truncate(table.clone()))?;
-                }
-            }
-            Statement::Create(name) if is_new(&name) => return Err(restart(&name)),
-            Statement::Reshape(names) => {
-                names.iter().find_map(followed).map_or(Ok(()), |table| Err(reshaped(&table)))?;
-                names.iter().find(|name| is_new(name)).map_or(Ok(()), |name| Err(restart(name)))?;
-            }
-            Statement::Unindex(name, indexes) => {
-                let unkeyed = |table: &Arc<Table>| {
-                    indexes.iter().any(|it| it.eq_ignore_ascii_case(&table.key_index))
-                };
-                followed(&name).filter(unkeyed).map_or(Ok(()), |table| Err(reshaped(&table)))?;
-            }
-            Statement::DropDatabase(database) => {
-                let within = |name: &&TableName| name.database.eq_ignore_ascii_case(&database);
-                let lost = self.tables.known.keys().filter(within).find_map(followed);
-                lost.map_or(Ok(()), |table| Err(reshaped(&table)))?;
-            }
-            // Its text is not shown, since it may hold any of the table's values.
-            Statement::Opaque(names) => {
-                names.iter().find_map(followed).map_or(Ok(()), |table| {
-                    let message = format!(
-                        "a change to {} was logged as a statement, without its rows",
-                        table.schema.name
-                    );
-                    Err(Error::fatal(message).help(ROW_FORMAT))
-                })?
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// A table as SQL names it, which may be in another letter case if the server ignores that.
-    fn named(&self, name: &TableName) -> Option<Arc<Table>> {
-        let lower = || TableName::new(&name.database.to_lowercase(), &name.table.to_lowercase());
-        let known = &self.tables.known;
-        known
-            .get(name)
-            .or_else(|| known.get(&lower()).filter(|_| self.tables.ignores_case))
-            .cloned()
     }
 
     fn map_table(&mut self, data: &[u8]) -> Result<()> {
         let (number, body) = binlog::table_number(data)?;
-        let id = &self.open.as_ref().map(|open| &open.transaction.id);
         if self.maps.get(&number).is_some_and(|(last, _)| last == body) {
             return Ok(());
         }
-        let name = binlog::table_name(body)?;
+        let (name, id) = (binlog::table_name(body)?, self.open()?.transaction.id.clone());
         let (remembered, map) = match self.tables.known.get(&name) {
             // Not remembered, since a later transaction with the same map is not skipped.
-            Some(table) if id.is_some_and(|id| table.skips(id)) => (&[][..], None),
+            Some(table) if table.skips(&id) => (&[][..], None),
             Some(table) => (
                 body,
                 Some(Arc::new(TableMap::new(table.clone(), body).map_err(|it| it.help(AFRESH))?)),
             ),
+            None if !selects(&self.tables.patterns, &name) || self.revised.is_some() => {
+                (body, None)
+            }
+            None if self.tables.surveyed.contains(&id) => (&[][..], None),
+            None if self.tables.memo.hidden.contains(&name.to_string()) => {
+                warn!("passing over changes to {name}, which the user may not read");
+                (body, None)
+            }
+            // It was being created just as the catalog was read, unless it cannot be seen at all.
             None => {
-                if self.tables.selects(&name) {
-                    warn!(
-                        "passing over changes to {name}, which no longer exists or which the user may not read"
-                    );
-                }
+                self.revise().hidden.insert(name.to_string());
                 (body, None)
             }
         };
@@ -265,42 +195,28 @@ impl Follower {
     }
 
     fn rows(&mut self, event: Event, kind: EventType) -> Result<()> {
-        let xa = self.open()?.xa;
         let (number, _) = binlog::table_number(event.data())?;
         let (_, map) = self.maps.get(&number).ok_or_else(binlog::damaged)?;
         let Some(map) = map.clone() else { return Ok(()) };
         let name = &map.table.schema.name;
-        if xa {
-            return Err(Error::fatal(format!("weir cannot follow an XA transaction on {name}"))
-                .help(AFRESH));
-        }
         if kind == PARTIAL_UPDATE_ROWS_EVENT || !map.has_whole_images(&event)? {
-            return Err(Error::fatal(format!("a change to {name} was logged with partial rows"))
-                .help(ROW_FORMAT));
+            return self.doubt(name, "had a change logged with partial rows; keep `binlog_row_image = FULL` and `binlog_row_value_options = ''` in every session");
         }
         self.push(name, Piece::Rows(map.clone(), event))
     }
 
-    fn push(&mut self, table: &TableName, piece: Piece) -> Result<()> {
+    pub(super) fn push(&mut self, table: &TableName, piece: Piece) -> Result<()> {
         self.watch.iter_mut().for_each(|watch| watch.note_change(table));
-        if let Some(open) = &mut self.open {
-            (open.changes_rows, self.moved) = (true, true);
+        let Some(open) = &mut self.open else { return Ok(()) };
+        if !open.changed.contains(table) {
+            open.changed.push(table.clone());
+        }
+        // An XA transaction may yet be rolled back, long after it is logged.
+        if !open.xa && !open.doubted.contains(table) {
+            self.moved = true;
             self.pending.push(&open.transaction, piece);
         }
         Ok(())
-    }
-}
-
-impl Open {
-    fn new(transaction: Transaction) -> Self {
-        Self {
-            transaction,
-            begun: false,
-            xa: false,
-            compressed: false,
-            changes_rows: false,
-            cut: false,
-        }
     }
 }
 

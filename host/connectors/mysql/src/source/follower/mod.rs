@@ -1,21 +1,22 @@
 //! Reads the binlog, and cuts it into segments.
 
 mod events;
+mod statements;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 use futures_util::{FutureExt, StreamExt};
 use mysql_async::{BinlogStream, binlog::events::Event};
 use weir_manifest::ServerUrl;
-use weir_model::{Bookmark, Decoded, Error, Outlet, Result, Segment, Transaction};
+use weir_model::{Bookmark, Decoded, Error, Outlet, Result, Segment, TableName, Transaction};
 
 use super::{
     binlog::TableMap,
-    catalog::Tables,
     pending::Pending,
     position::{self, Numbering, Origins, Point},
     server::{PATIENT, explain_denial},
+    tables::{Memo, Tables},
     watch::Watch,
 };
 use crate::client;
@@ -50,6 +51,25 @@ pub(super) struct Follower {
     /// Whether anything has been read since the last segment.
     moved: bool,
     segment_bytes: usize,
+    /// The notes as they will be once the open transaction has ended, and the session with it.
+    revised: Option<Memo>,
+    /// Whether that is because of DDL on a followed table.
+    met_ddl: bool,
+    /// Reading on would pass over whatever could not be read.
+    failed: bool,
+}
+
+/// Why reading ends early.
+pub(super) enum Halt {
+    /// All up to the change has been sent, with notes for a new session to start from.
+    TablesChanged,
+    Failed(Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
 }
 
 /// The transaction being read.
@@ -60,19 +80,25 @@ struct Open {
     xa: bool,
     /// The events that follow come out of one compressed event.
     compressed: bool,
-    changes_rows: bool,
+    xid: String,
+    changed: Vec<TableName>,
+    doubted: BTreeSet<TableName>,
+    /// Each with how many pieces were pending then, until those have been sent.
+    savepoints: Vec<(String, Option<usize>)>,
     /// Part of it has been sent.
     cut: bool,
 }
 
+impl Open {
+    fn new(transaction: Transaction) -> Self {
+        let (begun, xa, compressed, xid, changed, doubted, savepoints, cut) = Default::default();
+        Self { transaction, begun, xa, compressed, xid, changed, doubted, savepoints, cut }
+    }
+}
+
 impl Follower {
-    pub(super) async fn connect(
-        url: &ServerUrl,
-        numbering: Numbering,
-        start: Bookmark,
-        tables: Tables,
-    ) -> Result<Self> {
-        let mut file = String::new();
+    pub(super) async fn connect(url: &ServerUrl, start: Bookmark, tables: Tables) -> Result<Self> {
+        let (mut file, numbering) = (String::new(), tables.memo.numbering);
         let request = position::request(numbering, &start.position, &mut file)?;
         let stream = client::connect(url, &format!("{PATIENT}, {HEARTBEAT}"))
             .await?
@@ -94,6 +120,9 @@ impl Follower {
             pending,
             moved,
             segment_bytes: SEGMENT_BYTES,
+            revised: None,
+            met_ddl: false,
+            failed: false,
         };
         // The first event says which file the log goes on in, if the server still has it.
         let first = follower.wait().await?;
@@ -106,7 +135,21 @@ impl Follower {
     }
 
     /// Sends every transaction that begins before `end`, or all that ever come.
-    pub(super) async fn follow(&mut self, end: Option<&Point>, outlet: &Outlet) -> Result<()> {
+    pub(super) async fn follow(
+        &mut self,
+        end: Option<&Point>,
+        outlet: &Outlet,
+    ) -> Result<(), Halt> {
+        let followed = self.read_on(end, outlet).await;
+        self.failed = followed.is_err();
+        followed
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.failed
+    }
+
+    async fn read_on(&mut self, end: Option<&Point>, outlet: &Outlet) -> Result<(), Halt> {
         while self.open.is_some() || end.is_none_or(|end| self.point.number < end.number) {
             let event = match self.stream.next().now_or_never() {
                 Some(event) => received(event)?,
@@ -120,9 +163,13 @@ impl Follower {
             let was_open = self.open.is_some();
             if let Err(error) = self.handle(event) {
                 // Load all that comes before the stop.
-                self.open.iter().for_each(|open| self.pending.abandon(&open.transaction.id));
+                self.open.iter().for_each(|open| self.pending.roll_back(&open.transaction.id, 0));
                 self.open.take_if(|open| !open.cut);
-                return self.cut(outlet).await.and(Err(error));
+                return Ok(self.cut(outlet).await.and(Err(error))?);
+            }
+            if let Some(memo) = self.revised.take_if(|_| self.open.is_none()) {
+                self.done.memo = memo.write()?;
+                return self.cut(outlet).await.map_err(Halt::from).and(Err(Halt::TablesChanged));
             }
             let full = match self.open {
                 Some(_) => self.pending.bytes >= self.segment_bytes * CUT_FACTOR,
@@ -132,7 +179,27 @@ impl Follower {
                 self.cut(outlet).await?;
             }
         }
-        self.cut(outlet).await
+        Ok(self.cut(outlet).await?)
+    }
+
+    /// Reads up to `end` and sends nothing, to find whether the present definitions fit all of it.
+    pub(super) async fn refuse_ddl(mut self, end: &Point) -> Result<()> {
+        while self.point.number < end.number {
+            let (event, at) = (self.wait().await?, self.boundary.clone());
+            self.handle(event)?;
+            self.pending = Pending::default();
+            if self.met_ddl {
+                return Err(Error::misconfigured(format!(
+                    "a table was altered at {at}, so its columns at `start` are not known"
+                ))
+                .help("start after that point, or remove `start` and take a snapshot"));
+            }
+        }
+        Ok(())
+    }
+
+    fn revise(&mut self) -> &mut Memo {
+        self.revised.get_or_insert_with(|| self.tables.memo.clone())
     }
 
     /// Sends a segment that ends where the follower stands.
@@ -169,6 +236,7 @@ impl Follower {
         if let Some(open) = &mut self.open {
             // The segment that ends this transaction is cut at once, so that it can commit whole.
             (open.cut, self.pending.bytes) = (true, self.segment_bytes);
+            open.savepoints.iter_mut().for_each(|(_, mark)| *mark = None);
         }
         Ok(())
     }
@@ -189,8 +257,7 @@ fn received(event: Option<mysql_async::Result<Event>>) -> Result<Event> {
                 error.message
             ))
             .help(
-                "check `start`. If the log was purged, raise `binlog_expire_logs_seconds`, \
-                 then drop the target's tables and give the pipeline a new `name` to copy afresh",
+                "check `start`. If the log was purged, run `weir resync FILE --from-now`, and raise `binlog_expire_logs_seconds`",
             ))
         }
         Some(Err(error)) => Err(explain_denial(client::classify(error))),

@@ -1,5 +1,7 @@
 //! One connection's transactions.
 
+mod schema;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -7,10 +9,13 @@ use std::{
 
 use async_trait::async_trait;
 use foldhash::HashMap;
-use weir_model::{Batch, Error, ErrorKind, Fence, Result, Route, Schema, Scope, Write, Writer};
+use weir_model::{
+    Batch, Column, Error, ErrorKind, Fence, Reshape, Reshaped, Result, Route, Schema, Scope, Write,
+    Writer,
+};
 
 use crate::{
-    Connection, Row, Script, Table, TextRow, bookkeeping,
+    Binding, Connection, Row, Script, Table, TextRow, bookkeeping,
     catalog::Catalog,
     plan::{Step, only_inserts, plan},
 };
@@ -30,6 +35,8 @@ pub(crate) struct SqlWriter<C> {
     /// Statements not yet sent, and the tables that they change.
     script: Script,
     scripted: BTreeSet<String>,
+    /// Tables of marks to drop after the commit.
+    swept: Vec<Arc<Schema>>,
 }
 
 impl<C: Connection> SqlWriter<C> {
@@ -37,7 +44,7 @@ impl<C: Connection> SqlWriter<C> {
         let mut catalog = Catalog::read(&mut connection).await?;
         let [_, checkpoints] = bookkeeping::schemas();
         let checkpoints = Arc::new(catalog.prepare(&mut connection, &checkpoints).await?);
-        let (tables, by_name, in_transaction, script, scripted) = Default::default();
+        let (tables, by_name, in_transaction, script, scripted, swept) = Default::default();
         Ok(Self {
             connection,
             fence,
@@ -48,13 +55,16 @@ impl<C: Connection> SqlWriter<C> {
             in_transaction,
             script,
             scripted,
+            swept,
         })
     }
 
     fn table(&self, write: &Write) -> Result<Arc<Table>> {
         let table = match write {
             Write::Changes(batch) => self.tables.get(&batch.schema),
-            Write::Clear { table, .. } => self.by_name.get(table.as_str()),
+            Write::Clear { table, .. } | Write::Sweep { table, .. } => {
+                self.by_name.get(table.as_str())
+            }
         };
         table.cloned().ok_or_else(|| {
             Error::fatal("internal error: a table was written before it was prepared")
@@ -136,7 +146,55 @@ impl<C: Connection> SqlWriter<C> {
         Ok(appended)
     }
 
-    async fn clear(&mut self, table: &Table, scope: &Scope) -> Result<()> {
+    async fn write_by_table(&mut self, writes: &[Write]) -> Result<()> {
+        let mut writes: Vec<_> =
+            writes.iter().map(|it| Ok((self.table(it)?, it))).collect::<Result<_>>()?;
+        // Each table's writes come together, except that tables with foreign keys stay interleaved.
+        writes.sort_by(|(a, _), (b, _)| {
+            (!a.tied).then_some(&a.name).cmp(&(!b.tied).then_some(&b.name))
+        });
+        for run in writes.chunk_by(|(a, _), (b, _)| Arc::ptr_eq(a, b)) {
+            let (table, mut batches) = (&run[0].0, Vec::new());
+            for (_, write) in run {
+                let (scope, marks) = match write {
+                    Write::Changes(batch) => {
+                        batches.push(batch);
+                        continue;
+                    }
+                    Write::Clear { scope, .. } => (scope, None),
+                    Write::Sweep { scope, marks, .. } => (scope, Some(marks)),
+                };
+                self.apply(table, &std::mem::take(&mut batches)).await?;
+                self.clear(table, scope, marks).await?;
+            }
+            self.apply(table, &batches).await?;
+        }
+        Ok(())
+    }
+
+    /// The condition that a row is within a scope, after `opening`. Nothing if there is none.
+    fn within(table: &Table, scope: &Scope, opening: &str) -> Result<String> {
+        let mut sql = String::new();
+        for (nth, (column, value)) in scope.iter().enumerate() {
+            let (before, after) = C::equals(&table.columns[table.schema.column(column)?]);
+            sql.extend([
+                " ",
+                if nth == 0 { opening } else { "AND" },
+                " ",
+                &before,
+                &C::text(value),
+                after,
+            ]);
+        }
+        Ok(sql)
+    }
+
+    async fn clear(
+        &mut self,
+        table: &Table,
+        scope: &Scope,
+        marks: Option<&Arc<Schema>>,
+    ) -> Result<()> {
         if scope.is_empty() {
             let others = bookkeeping::other_writers::<C>(&self.fence, &table.schema.name.table);
             self.script_for(table).await?.statement(&others);
@@ -145,15 +203,22 @@ impl<C: Connection> SqlWriter<C> {
                     .help("set `scope` in both pipelines; or, if that one is gone, delete its rows from `_weir_checkpoints`"));
             }
         }
-        let mut sql = format!("DELETE FROM {}", table.quoted);
-        for (nth, (column, value)) in scope.iter().enumerate() {
-            let (before, after) = C::equals(&table.columns[table.schema.column(column)?]);
-            sql.extend([
-                if nth == 0 { " WHERE " } else { " AND " },
-                &before,
-                &C::text(value),
-                after,
-            ]);
+        let mut sql = format!(
+            "DELETE FROM {} WHERE 1 = 1{}",
+            table.quoted,
+            Self::within(table, scope, "AND")?
+        );
+        if let Some(marks) = marks {
+            let equal = |(key, mark): (&Binding, &Column)| {
+                format!("m.{} = {}.{}", mark.name, table.quoted, key.quoted)
+            };
+            let equal: Vec<_> = table.key().zip(&marks.columns).map(equal).collect();
+            sql += &format!(
+                " AND NOT EXISTS (SELECT 1 FROM {} m WHERE {})",
+                marks.name,
+                equal.join(" AND ")
+            );
+            self.swept.push(marks.clone());
         }
         self.script_for(table).await?.statement(&sql);
         Ok(())
@@ -171,25 +236,25 @@ impl<C: Connection> Writer for SqlWriter<C> {
         Ok(())
     }
 
+    async fn reshape(
+        &mut self,
+        plan: &Reshape,
+        intent: &BTreeMap<Route, String>,
+    ) -> Result<Reshaped> {
+        self.alter(plan, intent)
+            .await
+            .map_err(|error| error.within(format_args!("cannot alter {}", plan.table.name)))
+    }
+
+    async fn reset_marks(&mut self, table: &Arc<Schema>, marks: &Schema) -> Result<()> {
+        self.create_marks(table, marks).await
+    }
+
     async fn write(&mut self, writes: &[Write]) -> Result<()> {
-        let mut writes: Vec<_> =
-            writes.iter().map(|it| Ok((self.table(it)?, it))).collect::<Result<_>>()?;
-        // Each table's writes come together, except that tables with foreign keys stay interleaved.
-        writes.sort_by(|(a, _), (b, _)| {
-            (!a.tied).then_some(&a.name).cmp(&(!b.tied).then_some(&b.name))
-        });
-        for run in writes.chunk_by(|(a, _), (b, _)| Arc::ptr_eq(a, b)) {
-            let (table, mut batches) = (&run[0].0, Vec::new());
-            for (_, write) in run {
-                match write {
-                    Write::Changes(batch) => batches.push(batch),
-                    Write::Clear { scope, .. } => {
-                        self.apply(table, &std::mem::take(&mut batches)).await?;
-                        self.clear(table, scope).await?;
-                    }
-                }
-            }
-            self.apply(table, &batches).await?;
+        // A sweep must follow all the marks that came before it.
+        let is_sweep = |write: &Write| matches!(write, Write::Sweep { .. });
+        for writes in writes.chunk_by(|a, b| !is_sweep(a) && !is_sweep(b)) {
+            self.write_by_table(writes).await?;
         }
         Ok(())
     }
@@ -209,6 +274,9 @@ impl<C: Connection> Writer for SqlWriter<C> {
         bookkeeping::check_epoch(&self.flush().await?, &self.fence)?;
         self.connection.query("COMMIT".into()).await.map_err(|error| loading(&tables, error))?;
         self.in_transaction = false;
+        for marks in std::mem::take(&mut self.swept) {
+            self.connection.query(format!("DROP TABLE {}", marks.name)).await?;
+        }
         Ok(())
     }
 }

@@ -1,0 +1,86 @@
+//! The tables that a stream is read for, and the notes that a checkpoint keeps of them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+use weir_manifest::TableSet;
+use weir_model::{Error, Position, Result, TableName};
+
+use super::{
+    charset::Collations,
+    definition::{Definition, Table},
+    position::Numbering,
+};
+
+pub(super) const SYSTEM_DATABASES: [&str; 4] =
+    ["information_schema", "mysql", "performance_schema", "sys"];
+/// After an underscore and a table's name, these name the scratch tables of gh-ost and
+/// pt-online-schema-change.
+const SHADOW_SUFFIXES: [&str; 5] = ["_gho", "_ghc", "_del", "_new", "_old"];
+
+/// Stored with the checkpoints, so the form is fixed.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Memo {
+    pub numbering: Numbering,
+    /// File names and offsets mean something only on the server with this UUID.
+    pub server: String,
+    /// As they were when `tables` was last filled.
+    pub patterns: Vec<String>,
+    /// A table that is missing here is read from the catalog, under a new version.
+    pub tables: Vec<Definition>,
+    /// Selected tables whose changes are in the log, but which the catalog did not show.
+    pub hidden: BTreeSet<String>,
+    /// XA transactions that are prepared, each with the tables that it changes.
+    pub prepared: BTreeMap<String, BTreeSet<(String, String)>>,
+}
+
+impl Memo {
+    pub(super) fn read(text: &str) -> Result<Self> {
+        serde_json::from_str(text).map_err(|_| {
+            Error::misconfigured("the target's checkpoint comes from another type of source")
+                .help("give this pipeline a `name` of its own")
+        })
+    }
+
+    pub(super) fn write(&self) -> Result<Arc<str>> {
+        Ok(serde_json::to_string(self).map_err(Error::fatal)?.into())
+    }
+
+    pub(super) fn forget(&mut self, name: &TableName) {
+        self.tables.retain(|definition| definition.name() != *name);
+    }
+}
+
+pub(super) struct Tables {
+    pub known: BTreeMap<TableName, Arc<Table>>,
+    pub memo: Memo,
+    pub patterns: TableSet,
+    /// Any table that these transactions made is known, or is gone again.
+    pub surveyed: Position,
+    /// The server keeps names in lower case, and takes them in any.
+    pub ignores_case: bool,
+    pub collations: Collations,
+}
+
+impl Tables {
+    /// A table as SQL names it.
+    pub(super) fn named(&self, name: &TableName) -> Option<&Arc<Table>> {
+        let lower = || TableName::new(&name.database.to_lowercase(), &name.table.to_lowercase());
+        self.known.get(name).or_else(|| self.known.get(&lower()).filter(|_| self.ignores_case))
+    }
+}
+
+/// A scratch table counts only if a pattern spells its name out.
+pub(super) fn selects(patterns: &TableSet, name: &TableName) -> bool {
+    let is_shadow =
+        name.table.starts_with('_') && SHADOW_SUFFIXES.iter().any(|it| name.table.ends_with(it));
+    let spelled_out = || {
+        patterns.0.iter().any(|pattern| pattern.to_string().ends_with(&format!(".{}", name.table)))
+    };
+    patterns.contains(name)
+        && !SYSTEM_DATABASES.contains(&&*name.database)
+        && (!is_shadow || spelled_out())
+}

@@ -1,0 +1,180 @@
+//! Alters a table to follow its source.
+//!
+//! Each step first looks at the table as it is, so one that has been taken already, by another
+//! shard or before a crash, does nothing.
+
+use tracing::warn;
+use weir_model::{Error, ErrorKind, Reshape, Reshaped, Result, names};
+
+use crate::{
+    Connection, Question, Retype, TextRow,
+    catalog::{self, Catalog},
+};
+
+pub(crate) struct Reshaper<'a, C> {
+    pub connection: &'a mut C,
+    pub catalog: &'a mut Catalog,
+    pub plan: &'a Reshape,
+    /// As the target spells it.
+    pub name: String,
+}
+
+impl<C: Connection> Reshaper<'_, C> {
+    /// Leaves only new columns to be added.
+    pub(crate) async fn run(mut self) -> Result<Reshaped> {
+        let Reshape { table, dropped, retyped, .. } = self.plan;
+        if !self.keeps_its_key().await? {
+            return self.start_again("its key").await;
+        }
+        for name in dropped {
+            if let Some(column) = self.column(name).await? {
+                self.alter(format!("DROP COLUMN {}", C::quote(&column[0]))).await?;
+            }
+        }
+        self.rename().await?;
+        let mut outcome = Reshaped::Whole;
+        for &index in retyped {
+            let column = &table.columns[index];
+            let Some(existing) = self.column(&column.name).await? else { continue };
+            if self.convert(index, &existing).await? {
+                continue;
+            }
+            if table.key.contains(&index) || self.plan.shared {
+                return self.start_again(&format!("the type of `{}`", column.name)).await;
+            }
+            self.alter(format!("DROP COLUMN {}", C::quote(&existing[0]))).await?;
+            outcome = Reshaped::NeedsResync;
+        }
+        Ok(outcome)
+    }
+
+    /// Whether the table's unique indexes suit the new key, once the columns have their new names.
+    async fn keeps_its_key(&mut self) -> Result<bool> {
+        let Reshape { table, renamed, dropped, .. } = self.plan;
+        let new_name = |old: &str| match renamed
+            .iter()
+            .find(|(from, _)| from.to_lowercase() == old.to_lowercase())
+        {
+            Some((_, new)) => new.to_lowercase(),
+            None if dropped.iter().any(|it| it.to_lowercase() == old.to_lowercase()) => {
+                String::new()
+            }
+            None => old.to_lowercase(),
+        };
+        let key: Vec<_> =
+            table.key.iter().map(|&index| table.columns[index].name.to_lowercase()).collect();
+        let parts = self.connection.query(C::ask(Question::UniqueKeys(&self.name))).await?;
+        let indexes = catalog::unique_keys(&parts);
+        let is_key = |index: &std::collections::BTreeSet<&str>| {
+            index.len() == key.len() && index.iter().all(|it| key.contains(&new_name(it)))
+        };
+        Ok(if key.is_empty() { indexes.is_empty() } else { indexes.iter().any(is_key) })
+    }
+
+    /// Through passing names, in case two columns swap theirs.
+    async fn rename(&mut self) -> Result<()> {
+        let mut moves = Vec::new();
+        for (old, new) in &self.plan.renamed {
+            moves.extend(
+                self.column(old).await?.map(|column| (C::quote(&column[0]), C::quote(new))),
+            );
+        }
+        let passing = |nth| format!("_weir_renaming_{nth}");
+        let clauses = |pairs: Vec<(String, String)>| {
+            pairs.into_iter().map(|(old, new)| format!("RENAME COLUMN {old} TO {new}"))
+        };
+        let clauses = match C::TRANSACTIONAL_DDL {
+            true => {
+                let away =
+                    moves.iter().enumerate().map(|(nth, (old, _))| (old.clone(), passing(nth)));
+                let back =
+                    moves.iter().enumerate().map(|(nth, (_, new))| (passing(nth), new.clone()));
+                clauses(away.chain(back).collect()).collect()
+            }
+            // There one statement is the only thing that is atomic, and it may swap names.
+            false => Vec::from_iter(
+                (!moves.is_empty()).then(|| clauses(moves).collect::<Vec<_>>().join(", ")),
+            ),
+        };
+        for clause in clauses {
+            self.alter(clause).await?;
+        }
+        Ok(())
+    }
+
+    /// False if the column's values cannot be converted where they are.
+    async fn convert(&mut self, index: usize, existing: &TextRow) -> Result<bool> {
+        let Reshape { table, shared, .. } = self.plan;
+        let (column, in_key) = (&table.columns[index], table.key.contains(&index));
+        let binding = catalog::binding::<C>(column, existing);
+        // The others' values may need all the room that there is.
+        if *shared
+            && binding
+                .stored
+                .is_some_and(|stored| stored != column.ty && crate::widens(column.ty, stored))
+        {
+            return Ok(true);
+        }
+        let clause = match self.connection.retype(&binding, column, in_key, *shared) {
+            Retype::Needless => return Ok(true),
+            Retype::By(clause)
+                if !shared
+                    || binding.stored.is_none_or(|stored| crate::widens(stored, column.ty)) =>
+            {
+                clause
+            }
+            _ => return Ok(false),
+        };
+        let guard =
+            |sql: &str| if C::TRANSACTIONAL_DDL { sql.to_owned() } else { "SELECT 1".to_owned() };
+        self.connection.query(guard("SAVEPOINT retype")).await?;
+        match self.alter(clause).await {
+            Err(error) if error.kind != ErrorKind::Transient => {
+                warn!("{}", error.message);
+                self.connection.query(guard("ROLLBACK TO SAVEPOINT retype")).await.map(|_| false)
+            }
+            altered => altered.map(|()| true),
+        }
+    }
+
+    /// Drops the table, to be created again, if it holds nothing but what weir gave it.
+    async fn start_again(&mut self, change: &str) -> Result<Reshaped> {
+        let Self { connection, plan, name, .. } = self;
+        let known = |column: &TextRow| {
+            let old = plan.dropped.iter().chain(plan.renamed.iter().map(|(old, _)| old));
+            let names = plan.table.columns.iter().map(|it| &it.name).chain(old);
+            names::find(&column[0], names.map(String::as_str)).is_some()
+        };
+        let own_columns =
+            !connection.query(C::ask(Question::Columns(name))).await?.iter().all(known);
+        let own_indexes =
+            catalog::unique_keys(&connection.query(C::ask(Question::UniqueKeys(name))).await?)
+                .len()
+                > 1;
+        let triggers = !connection.query(C::ask(Question::Triggers(name))).await?.is_empty();
+        if plan.shared || own_columns || own_indexes || triggers || self.catalog.is_tied(name) {
+            return Err(Error::misconfigured(format!("{change} has changed, and weir would have to create the table again"))
+                .help("it holds others' rows, or has columns, constraints or triggers of its own, so make that change by hand"));
+        }
+        warn!(
+            "{name} is created again, as {change} has changed; any index or grant that it was given is gone"
+        );
+        connection.query(format!("DROP TABLE {}", C::quote(name))).await?;
+        self.catalog.forget(name);
+        Ok(Reshaped::NeedsResync)
+    }
+
+    /// A column's name and type, as the table has them now.
+    async fn column(&mut self, name: &str) -> Result<Option<TextRow>> {
+        let mut columns = self.connection.query(C::ask(Question::Columns(&self.name))).await?;
+        Ok(names::find(name, columns.iter().map(|row| &*row[0]))
+            .map(|index| columns.swap_remove(index)))
+    }
+
+    async fn alter(&mut self, clause: String) -> Result<()> {
+        self.connection
+            .query(format!("ALTER TABLE {} {clause}", C::quote(&self.name)))
+            .await
+            .map(drop)
+    }
+}

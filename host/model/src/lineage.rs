@@ -1,0 +1,53 @@
+//! How a table's shape came to be, and what that asks of a target. The first two types are stored.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Schema, Scope};
+
+/// The step to a source table's present version from the one before.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alteration {
+    pub from: String,
+    /// One for each of the present columns.
+    pub origins: Vec<Origin>,
+    /// Rows may have changed in ways that `origins` does not tell.
+    pub rewritten: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// Was the column of this name.
+    Kept(String),
+    /// Is new, and has this value in the older rows: a whole number, or text in its one spelling.
+    Added(Option<String>),
+}
+
+/// Takes a target table to a new schema. Columns that it still lacks after the drops and renames
+/// are added.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reshape {
+    pub table: Arc<Schema>,
+    pub scope: Scope,
+    /// Other source tables have rows here too, which must come to no harm.
+    pub shared: bool,
+    pub dropped: Vec<String>,
+    /// Columns that only the others still write, and that become NULL within the scope.
+    pub blanked: Vec<String>,
+    /// All at once, so two names may swap.
+    pub renamed: Vec<(String, String)>,
+    /// Indices of the columns whose type has changed.
+    pub retyped: Vec<usize>,
+    /// Indices of new columns, each with its value in the rows within the scope.
+    pub filled: Vec<(usize, String)>,
+}
+
+/// Whether the rows are still right after a [`Reshape`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reshaped {
+    Whole,
+    /// Values could not be converted, and were removed.
+    NeedsResync,
+}
