@@ -9,6 +9,8 @@ mod mysql_source;
 mod order;
 mod plugins;
 mod reload;
+mod resync;
+mod schema_changes;
 mod shop;
 mod targets;
 mod types;

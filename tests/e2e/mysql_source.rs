@@ -121,39 +121,29 @@ fn a_new_table_is_picked_up_and_harmless_ddl_passes() {
 
 #[test]
 fn what_cannot_be_followed_stops_the_stream_after_all_before_it() {
-    for (sql, words) in [
-        ("ALTER TABLE t ADD w INT", "cannot follow this DDL"),
-        ("RENAME TABLE t TO u", "cannot follow this DDL"),
-        ("DROP TABLE t", "cannot follow this DDL"),
-        ("DROP INDEX `PRIMARY` ON t", "cannot follow this DDL"),
-        ("SET binlog_format = STATEMENT; UPDATE t SET v = 9", "logged as a statement"),
-        ("SET binlog_row_image = MINIMAL; UPDATE t SET v = 9", "partial rows"),
-        (
-            "XA START 'x'; UPDATE t SET v = 9; XA END 'x'; XA PREPARE 'x'; XA ROLLBACK 'x'",
-            "XA transaction",
-        ),
-    ] {
-        let (project, source, target) = copied(&MYSQL);
-        source.run(&format!("INSERT INTO t VALUES (2, 0); {sql}"));
-        for order in ["order: transaction", "order: table"] {
-            project.manifest(&source, &target, order);
-            project.once().exited(1, &["at binlog.", words, "help:"]);
-            target.assert_holds("SELECT * FROM t", &["1|0", "2|0"]);
-        }
+    let (project, source, target) = copied(&MYSQL);
+    source.run(
+        "INSERT INTO t VALUES (2, 0); SET sql_log_bin = 0; ALTER TABLE t ADD unlogged INT; SET sql_log_bin = 1;
+        INSERT INTO t VALUES (3, 0, 0)",
+    );
+    for order in ["order: transaction", "order: table"] {
+        project.manifest(&source, &target, order);
+        project.once().exited(1, &["at binlog.", "the log has 3 columns", "--from-now"]);
+        target.assert_holds("SELECT * FROM t", &["1|0", "2|0"]);
     }
 }
 
 #[test]
 fn a_table_that_is_left_out_and_taken_back_is_copied_again() {
     let (project, source, target) = copied(&MYSQL);
-    source.run("CREATE TABLE u (id INT PRIMARY KEY); INSERT INTO t VALUES (2, 0)");
+    source.run("CREATE TABLE u (id INT PRIMARY KEY); UPDATE t SET id = 2");
     project.manifest(source.with("tables: [u]"), &target, "");
     project.once().succeeded();
 
     project.manifest(&source, &target, "");
-    project.once().exited(0, &["t is stale"]);
+    project.once().exited(0, &["resyncing t"]);
 
-    target.assert_holds("SELECT id FROM t", &["1", "2"]);
+    target.assert_holds("SELECT id FROM t", &["2"]);
 }
 
 #[test]
@@ -169,14 +159,6 @@ fn a_copy_that_is_called_off_leaves_its_table_stale_but_followed() {
     project.once().exited(0, &["bag is stale"]);
 
     target.assert_holds("SELECT * FROM bag", &["1"]);
-}
-
-#[test]
-fn an_unhandled_column_is_named() {
-    let (project, source) = (Project::default(), MYSQL.database());
-    source.run("CREATE TABLE t (id INT PRIMARY KEY, name CHAR(4) CHARACTER SET sjis)");
-    project.manifest(&source, project.sqlite(), "");
-    project.once().exited(1, &["column `name`", "`sjis`"]);
 }
 
 #[test]

@@ -261,13 +261,76 @@ fn a_snapshot_in_small_chunks_misses_no_row_under_any_type_of_key() {
 }
 
 #[test]
-fn what_postgres_cannot_hold_is_named_with_its_row() {
-    for (declared, value, cause) in
-        [("DATE", "'0000-00-00'", "no such day"), ("TEXT", r"'a\0'", "NUL")]
-    {
-        let (project, source) = (Project::default(), MYSQL_GTID.database());
-        source.run(&format!("SET sql_mode = ''; CREATE TABLE t (id INT PRIMARY KEY, v {declared}); INSERT INTO t VALUES (7, {value})"));
-        project.manifest(&source, POSTGRES.database(), "");
-        project.once().exited(1, &["column `v` of t", "id = 7", cause]);
+fn every_character_of_every_character_set_is_streamed_as_it_is_copied() {
+    let (project, source) = (Project::default(), MYSQL_GTID.database());
+    let target = project.sqlite();
+    let charsets = source.run("SELECT character_set_name FROM information_schema.character_sets WHERE character_set_name <> 'binary'");
+    let columns: Vec<_> =
+        charsets.iter().map(|name| format!("c_{name} MEDIUMTEXT CHARACTER SET {name}")).collect();
+    let values: Vec<_> =
+        charsets.iter().map(|name| format!("CONVERT(@letters USING {name})")).collect();
+    let letters: String = ('\u{1}'..='\u{ffff}')
+        .chain(['\u{10000}', '🌊', char::MAX])
+        .flat_map(|it| it.to_string().into_bytes())
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
+    let insert = |id| {
+        format!(
+            "SET sql_mode = '', @letters = _utf8mb4 x'{letters}'; INSERT INTO t VALUES ({id}, {})",
+            values.join(", ")
+        )
+    };
+    source.run(&format!(
+        "CREATE TABLE t (id INT PRIMARY KEY, {}); {}",
+        columns.join(", "),
+        insert(1)
+    ));
+    project.manifest(&source, &target, "");
+    project.once().succeeded();
+
+    source.run(&insert(2));
+    project.once().succeeded();
+
+    for name in charsets {
+        assert_eq!(
+            target.run(&format!("SELECT COUNT(*), COUNT(DISTINCT c_{name}) FROM t")),
+            ["2|1"],
+            "{name}"
+        );
     }
+}
+
+#[test]
+fn what_postgres_cannot_hold_is_replaced_with_a_warning_or_stops_the_pipeline() {
+    for (declared, value, cause, replaced) in [
+        ("DATE", "'0000-00-00'", "no such day", "NULL"),
+        ("TEXT", r"'a\0'", "NUL", "a\u{fffd}"),
+        ("JSON", r#"'["\\u0000", "\\\\u0000"]'"#, "NUL", "[\"\u{fffd}\", \"\\\\u0000\"]"),
+    ] {
+        let (project, source, target) =
+            (Project::default(), MYSQL_GTID.database(), POSTGRES.database());
+        source.run(&format!("SET sql_mode = ''; CREATE TABLE t (id INT, v {declared}); INSERT INTO t VALUES (7, {value}), (8, {value})"));
+        project.manifest(&source, target.with("on_unfit: stop"), "");
+        project.once().exited(1, &["column `v` of t", "id = 7", cause]);
+
+        project.manifest(&source, &target, "");
+        project.once().exited(0, &["WARN", "2 values", cause]);
+        source.run("DELETE FROM t WHERE id = 7");
+        project.once().succeeded();
+        target.assert_holds("SELECT * FROM t", &[format!("8|{replaced}")]);
+    }
+}
+
+#[test]
+fn mysql_takes_the_empty_value_of_an_enum_and_stays_strict() {
+    let (project, source, target) =
+        (Project::default(), MYSQL_GTID.database(), MYSQL_GTID.database());
+    source.run("SET sql_mode = ''; CREATE TABLE t (id INT PRIMARY KEY, e ENUM('a'), s TEXT); INSERT INTO t VALUES (1, 'b', ''), (2, 'a', '')");
+    target.run("CREATE TABLE t (id INT PRIMARY KEY, e ENUM('a'), s CHAR(1))");
+    project.manifest(&source, &target, "");
+    project.once().succeeded();
+    target.assert_holds("SELECT id, e + 0 FROM t", &["1|0", "2|1"]);
+
+    source.run("UPDATE t SET s = 'long' WHERE id = 1");
+    project.once().exited(1, &["too long"]);
 }

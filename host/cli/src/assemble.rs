@@ -22,7 +22,7 @@ pub(crate) fn source(plan: &Plan) -> Arc<dyn Source> {
 pub(crate) fn loader(plan: &Plan) -> Arc<dyn Loader> {
     match plan.loader.value.clone() {
         LoaderPlan::Sqlite(path) => Arc::new(weir_sqlite::loader(path)),
-        LoaderPlan::Postgres(url) => Arc::new(weir_postgres::loader(url)),
+        LoaderPlan::Postgres(url, on_unfit) => Arc::new(weir_postgres::loader(url, on_unfit)),
         LoaderPlan::MySql(url) => Arc::new(weir_mysql::loader(url)),
     }
 }

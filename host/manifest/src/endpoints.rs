@@ -89,9 +89,13 @@ impl Resolver<'_> {
 
     pub(crate) fn loader(&self, loader: &raw::Loader) -> Result<Placed<LoaderPlan>> {
         let kind = self.place(&loader.kind);
-        let (plan, schemes): (fn(_) -> _, _) = match loader.kind.value.0 {
-            LoaderKind::Postgres => (LoaderPlan::Postgres, POSTGRES),
-            LoaderKind::MySql => (LoaderPlan::MySql, MYSQL),
+        if !matches!(loader.kind.value.0, LoaderKind::Postgres) {
+            self.refuse("on_unfit", loader.on_unfit.as_ref(), "this loader")?;
+        }
+        let on_unfit = loader.on_unfit.as_ref().map(|word| word.value.0).unwrap_or_default();
+        let (plan, schemes): (&dyn Fn(_) -> _, _) = match loader.kind.value.0 {
+            LoaderKind::Postgres => (&|url| LoaderPlan::Postgres(url, on_unfit), POSTGRES),
+            LoaderKind::MySql => (&LoaderPlan::MySql, MYSQL),
             LoaderKind::Sqlite => {
                 self.refuse("url", loader.url.as_ref(), "a sqlite loader")?;
                 let path = require("path", loader.path.as_ref(), &kind)?;

@@ -82,8 +82,17 @@ pub enum Converter {
 #[derive(Clone, Debug, PartialEq)]
 pub enum LoaderPlan {
     Sqlite(PathBuf),
-    Postgres(ServerUrl),
+    Postgres(ServerUrl, OnUnfit),
     MySql(ServerUrl),
+}
+
+/// What becomes of a value that the target has no way to hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnUnfit {
+    #[default]
+    Replace,
+    Stop,
 }
 
 #[derive(Clone, Debug)]

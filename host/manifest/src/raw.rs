@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, de::IntoDeserializer};
 use serde_saphyr::{RenderOptions, SnippetMode, Spanned, UserMessageFormatter};
 use weir_model::{Error, Result, names};
 
-use crate::{Converter, OnReload, OnSchemaChange, Order, resolve::Resolver};
+use crate::{Converter, OnReload, OnSchemaChange, OnUnfit, Order, resolve::Resolver};
 
 pub(crate) type Text = Spanned<String>;
 
@@ -83,6 +83,7 @@ pub(crate) struct Start {
 pub(crate) struct Loader {
     #[serde(rename = "type")]
     pub kind: Spanned<Word<LoaderKind>>,
+    pub on_unfit: Option<Spanned<Word<OnUnfit>>>,
     pub url: Option<Text>,
     pub path: Option<Text>,
 }

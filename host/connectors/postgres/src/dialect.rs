@@ -1,12 +1,13 @@
 //! PostgreSQL's SQL. Every literal is quoted, so the column's own type reads it and none is cast.
 
 use weir_model::{Column, Result, Type, Value, text::Civil};
-use weir_sql::{Binding, Dialect, Question, Retype, Script, Table};
+use weir_sql::{Binding, Dialect, Question, Retype, Script, Substitute, Table};
 
 use crate::Postgres;
 
 /// The most decimals of a second that PostgreSQL keeps.
 const MAX_DIGITS: u8 = 6;
+const JSON_NUL: &str = r"\u0000";
 
 impl Dialect for Postgres {
     const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
@@ -80,14 +81,8 @@ impl Dialect for Postgres {
             Value::Bytes(bytes) => script.push_hex(r"E'\\x", bytes, "'"),
             Value::Text(text) => match column.stored {
                 Some(Type::Bytes) => script.push_hex(r"E'\\x", text.as_bytes(), "'"),
-                _ if text.contains('\0') => {
-                    return Err("PostgreSQL's text cannot hold a NUL character");
-                }
-                Some(Type::Date | Type::DateTime { .. } | Type::Timestamp { .. })
-                    if column.ty != Type::Text && micros(text).is_none() =>
-                {
-                    return Err("the calendar has no such day");
-                }
+                _ if has_nul(column, text) => return Err("PostgreSQL cannot hold a NUL character"),
+                _ if is_no_day(column, text) => return Err("the calendar has no such day"),
                 Some(Type::Text) if is_too_long(text, &column.declared) => {
                     return Err("it is too long");
                 }
@@ -102,6 +97,28 @@ impl Dialect for Postgres {
             Value::Int(_) | Value::UInt(_) => script.push(&format!("'{value}'")),
         }
         Ok(())
+    }
+
+    fn substitute(column: &Binding, text: &str) -> Option<Substitute> {
+        if is_no_day(column, text) {
+            return Some(Substitute {
+                text: None,
+                how_and_why: "by NULL, as the calendar has no such day",
+            });
+        }
+        has_nul(column, text).then(|| {
+            let text = match column.stored {
+                Some(Type::Json) => {
+                    Vec::from_iter(json_pieces(text).map(|it| it.replace(JSON_NUL, r"\ufffd")))
+                        .join(r"\\")
+                }
+                _ => text.replace('\0', "\u{fffd}"),
+            };
+            Substitute {
+                text: Some(text),
+                how_and_why: "with U+FFFD for each NUL character, which PostgreSQL cannot hold",
+            }
+        })
     }
 
     fn declare(&self, column: &Column, _in_key: bool) -> String {
@@ -181,6 +198,25 @@ impl Dialect for Postgres {
         script.push(" LIMIT 1) AND ");
         condition(script)
     }
+}
+
+fn is_no_day(column: &Binding, text: &str) -> bool {
+    let is_calendar =
+        |ty| matches!(ty, Type::Date | Type::DateTime { .. } | Type::Timestamp { .. });
+    is_calendar(column.ty) && column.stored.is_some_and(is_calendar) && micros(text).is_none()
+}
+
+fn has_nul(column: &Binding, text: &str) -> bool {
+    match column.stored {
+        Some(Type::Bytes) => false,
+        Some(Type::Json) if json_pieces(text).any(|piece| piece.contains(JSON_NUL)) => true,
+        _ => text.contains('\0'),
+    }
+}
+
+/// What lies between escaped backslashes, so that each backslash in it begins an escape.
+fn json_pieces(json: &str) -> impl Iterator<Item = &str> {
+    json.split(r"\\")
 }
 
 fn is_too_long(text: &str, declared: &str) -> bool {

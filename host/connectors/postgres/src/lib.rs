@@ -8,18 +8,21 @@ use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection as _, Executor, PgConnection, Row as _,
     postgres::{PgConnectOptions, PgDatabaseError, PgRow},
 };
-use weir_manifest::ServerUrl;
+use weir_manifest::{OnUnfit, ServerUrl};
 use weir_model::{Error, ErrorKind, Result};
 use weir_sql::{Connection, Row, Script, SqlLoader, Table, Target, TextRow};
 
 /// A wait for a lock shows in the log, and a weir that has frozen loses the locks that it holds.
 const SETTINGS: &str = "SET lock_timeout = '20s'; SET idle_in_transaction_session_timeout = '2min'";
 
-pub fn loader(url: ServerUrl) -> SqlLoader<Server> {
-    SqlLoader(Server(url))
+pub fn loader(url: ServerUrl, on_unfit: OnUnfit) -> SqlLoader<Server> {
+    SqlLoader(Server { url, on_unfit })
 }
 
-pub struct Server(ServerUrl);
+pub struct Server {
+    url: ServerUrl,
+    on_unfit: OnUnfit,
+}
 
 #[async_trait]
 impl Target for Server {
@@ -27,11 +30,15 @@ impl Target for Server {
     const MAX_WRITERS: usize = 4;
 
     fn address(&self) -> String {
-        self.0.to_string()
+        self.url.to_string()
+    }
+
+    fn substitutes(&self) -> bool {
+        self.on_unfit == OnUnfit::Replace
     }
 
     async fn connect(&self, _to_write: bool) -> Result<Postgres> {
-        let mut options = PgConnectOptions::from_url(self.0.expose()).map_err(classify)?;
+        let mut options = PgConnectOptions::from_url(self.url.expose()).map_err(classify)?;
         if options.get_application_name().is_none() {
             options = options.application_name("weir");
         }

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use weir_model::{Column, Result, Type, Value};
 
-use crate::{Binding, Row, Script, Table};
+use crate::{Binding, Row, Script, Substitute, Table};
 
 /// Where a database is.
 #[async_trait]
@@ -13,6 +13,11 @@ pub trait Target: Send + Sync + 'static {
 
     /// For messages, and so without secrets.
     fn address(&self) -> String;
+
+    /// Whether to use [`Dialect::substitute`].
+    fn substitutes(&self) -> bool {
+        false
+    }
 
     /// Unless `to_write`, connecting must create nothing.
     async fn connect(&self, to_write: bool) -> Result<Self::Connection>;
@@ -44,7 +49,7 @@ pub trait Connection: Dialect + Sized + Send + 'static {
     async fn close(self);
 
     async fn query(&mut self, sql: String) -> Result<Vec<TextRow>> {
-        self.run(Script { sql, parameters: Vec::new() }).await
+        self.run(Script { sql, ..Script::default() }).await
     }
 }
 
@@ -109,6 +114,16 @@ pub trait Dialect {
         value: Value<'_>,
         script: &mut Script,
     ) -> Result<(), &'static str>;
+
+    /// What to store in place of a value that the database has no way to hold.
+    fn substitute(_column: &Binding, _text: &str) -> Option<Substitute> {
+        None
+    }
+
+    /// What to run in place of a statement that writes a value which set [`Script::irregular`].
+    fn regularise(statement: String) -> String {
+        statement
+    }
 
     /// The type of a new column.
     fn declare(&self, column: &Column, in_key: bool) -> String;

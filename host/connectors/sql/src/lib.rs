@@ -12,6 +12,7 @@ mod plan;
 mod reshape;
 mod script;
 mod table;
+mod unfit;
 mod writer;
 
 use std::{sync::Arc, time::Duration};
@@ -23,6 +24,7 @@ pub use dialect::{
 };
 pub use script::{Parameter, Script};
 pub use table::{Binding, Row, Table};
+pub use unfit::Substitute;
 use weir_model::{Claim, Claimed, Error, Fence, Loader, Placement, Result, Schema, Writer};
 use writer::SqlWriter;
 
@@ -70,6 +72,8 @@ impl<T: Target> Loader for SqlLoader<T> {
     }
 
     async fn writer(&self, fence: &Fence) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(SqlWriter::new(self.connect(true).await?, fence.clone()).await?))
+        Ok(Box::new(
+            SqlWriter::new(self.connect(true).await?, fence.clone(), self.0.substitutes()).await?,
+        ))
     }
 }

@@ -19,6 +19,8 @@ pub struct Script {
     pub sql: String,
     /// For each `?`, a value that the dialect has no exact literal for.
     pub parameters: Vec<Parameter>,
+    /// The value just written is one that a plain statement cannot store.
+    pub irregular: bool,
 }
 
 pub enum Parameter {
@@ -49,6 +51,7 @@ impl Script {
 
     /// Adds one statement that writes the first of `rows`, and leaves the rest there.
     pub(crate) fn write<D: Dialect>(&mut self, table: &Table, rows: &mut &[Row<'_>]) -> Result<()> {
+        let start = self.begin_writing();
         self.sql.extend(["INSERT INTO ", &table.with_columns(), " VALUES "]);
         self.each_row(rows, MAX_VALUES / table.columns.len(), ",", |script, row| {
             for column in 0..table.columns.len() {
@@ -59,7 +62,20 @@ impl Script {
             Ok(())
         })?;
         self.statement(&if table.schema.key.is_empty() { String::new() } else { D::upsert(table) });
+        self.end_writing::<D>(start);
         Ok(())
+    }
+
+    fn begin_writing(&mut self) -> usize {
+        self.irregular = false;
+        self.sql.len()
+    }
+
+    fn end_writing<D: Dialect>(&mut self, start: usize) {
+        if self.irregular {
+            let statement = D::regularise(self.sql.split_off(start));
+            self.push(&statement);
+        }
     }
 
     /// Adds one statement that deletes the first of `rows`, and leaves the rest there.
@@ -105,11 +121,14 @@ impl Script {
         self.same_key::<D>(table, new)?;
         self.push(" AND NOT ");
         self.same_key::<D>(table, old)?;
-        self.sql.extend([";UPDATE ", &table.quoted, " SET "]);
+        self.statement("");
+        let start = self.begin_writing();
+        self.sql.extend(["UPDATE ", &table.quoted, " SET "]);
         self.assignments::<D>(table, new, 0..table.columns.len(), ", ")?;
         self.push(" WHERE ");
         self.same_key::<D>(table, old)?;
         self.statement("");
+        self.end_writing::<D>(start);
         Ok(())
     }
 

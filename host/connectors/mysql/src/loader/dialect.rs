@@ -4,7 +4,7 @@ use weir_formats::mysql::{Declaration, Kind};
 use weir_model::{Column, NativeType, Result, Type, Value};
 use weir_sql::{Binding, Dialect, Question, Retype, Script, Table};
 
-use super::MySql;
+use super::{MySql, SETTINGS};
 use crate::client;
 
 const MAX_DIGITS: u8 = 6;
@@ -85,6 +85,11 @@ impl Dialect for MySql {
             {
                 script.push(text);
             }
+            // What an ENUM holds in place of a value that is no label. See `regularise`.
+            Value::Text("") if column.declared.starts_with("enum(") => {
+                script.push("IF(@weir_trial, '1', '')");
+                script.irregular = true;
+            }
             Value::Text(text) => Self::write_text(without_zone(column, text), &mut script.sql),
             // Against a bare number, the texts `7` and `07x` would be equal.
             number if column.stored == Some(Type::Text) => script.push(&format!("'{number}'")),
@@ -94,6 +99,15 @@ impl Dialect for MySql {
             Value::Float(_) => return Err("MySQL holds only finite numbers"),
         }
         Ok(())
+    }
+
+    /// Only a lax mode stores an ENUM's empty value, but that would also cut other values to fit.
+    /// So the statement first has a trial in strict mode, with a label for each such value.
+    fn regularise(statement: String) -> String {
+        format!(
+            "SAVEPOINT trial; SET @weir_trial = TRUE; {statement} ROLLBACK TO SAVEPOINT trial;
+            SET @weir_trial = FALSE, sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'; {statement} SET {SETTINGS};"
+        )
     }
 
     fn declare(&self, column: &Column, in_key: bool) -> String {

@@ -96,7 +96,9 @@ async fn read_table(charset: &str, server: &mut Server) -> Result<HashMap<u32, c
             patterns.extend([vec![HIGH, (0x40, 0xfe)], vec![(0x81, 0x84), DIGIT, HIGH, DIGIT]])
         }
         _ => {
-            return Err(Error::fatal(format!("weir does not handle the character set `{charset}`")));
+            return Err(Error::fatal(format!(
+                "weir does not handle the character set `{charset}`"
+            )));
         }
     }
     let mut table = HashMap::default();

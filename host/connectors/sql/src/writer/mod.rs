@@ -3,6 +3,7 @@
 mod schema;
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
@@ -18,6 +19,7 @@ use crate::{
     Binding, Connection, Row, Script, Table, TextRow, bookkeeping,
     catalog::Catalog,
     plan::{Step, only_inserts, plan},
+    unfit::Substitutions,
 };
 
 /// Fewer new rows than this are not worth the bulk path's extra round trips.
@@ -37,10 +39,11 @@ pub(crate) struct SqlWriter<C> {
     scripted: BTreeSet<String>,
     /// Tables of marks to drop after the commit.
     swept: Vec<Arc<Schema>>,
+    substitutions: Option<Substitutions>,
 }
 
 impl<C: Connection> SqlWriter<C> {
-    pub(crate) async fn new(mut connection: C, fence: Fence) -> Result<Self> {
+    pub(crate) async fn new(mut connection: C, fence: Fence, substitutes: bool) -> Result<Self> {
         let mut catalog = Catalog::read(&mut connection).await?;
         let [_, checkpoints] = bookkeeping::schemas();
         let checkpoints = Arc::new(catalog.prepare(&mut connection, &checkpoints).await?);
@@ -56,6 +59,7 @@ impl<C: Connection> SqlWriter<C> {
             script,
             scripted,
             swept,
+            substitutions: substitutes.then(Substitutions::default),
         })
     }
 
@@ -107,7 +111,14 @@ impl<C: Connection> SqlWriter<C> {
         {
             return Ok(());
         }
-        for step in plan(table, batches)? {
+        let fit = |&batch| match &mut self.substitutions {
+            Some(substitutions) => substitutions.apply::<C>(table, batch),
+            None => Ok(Cow::Borrowed(batch)),
+        };
+        let batches: Vec<_> = batches.iter().map(fit).collect::<Result<_>>()?;
+        let untried =
+            inserts.is_none() || batches.iter().any(|batch| matches!(batch, Cow::Owned(_)));
+        for step in plan(table, &Vec::from_iter(batches.iter().map(Cow::as_ref)))? {
             match step {
                 Step::Delete(rows) => {
                     let mut rows = &rows[..];
@@ -116,7 +127,7 @@ impl<C: Connection> SqlWriter<C> {
                     }
                 }
                 Step::Write { rows, new } => {
-                    let appended = new && inserts.is_none() && self.append(table, &rows).await?;
+                    let appended = new && untried && self.append(table, &rows).await?;
                     let mut rows = if appended { &[] } else { &rows[..] };
                     while !rows.is_empty() {
                         self.script_for(table).await?.write::<C>(table, &mut rows)?;

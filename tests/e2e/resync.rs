@@ -1,0 +1,97 @@
+//! Reading tables again.
+
+use weir_tests::{MYSQL, POSTGRES, Project, Server, Workload};
+
+use crate::shop;
+
+#[test]
+fn a_resync_mends_and_sweeps_under_load_and_through_kills() {
+    let project = Project::default();
+    for (target, seed) in project.targets().iter().zip(70..).take(3) {
+        let source = MYSQL.database();
+        shop::create(&source);
+        project.manifest(&source, target, shop::FILTER);
+        project.once().succeeded();
+        target.run(
+            "INSERT INTO t_user (id, flag) VALUES (-1, 0); UPDATE t_user SET name = 'wrong'; DELETE FROM line WHERE n < 99;
+            INSERT INTO line VALUES ('z', 1, 1); INSERT INTO visit VALUES ('stray', 1)",
+        );
+        project.manifest(
+            &source,
+            target,
+            &format!("{}\nlimits: {{rows_per_second: 5000}}", shop::FILTER),
+        );
+
+        let workload = Workload::start(&source, 2, seed, shop::change);
+        project.start("resync p.yaml").wait_for_log("started", 1);
+        for _ in 0..4 {
+            let _killed = project.follow();
+            workload.advance(150);
+            assert!(target.number("SELECT COUNT(*) FROM t_user") > 3000);
+        }
+        drop(workload);
+        project.once().succeeded();
+
+        shop::wait_until_equal(&source, target);
+    }
+}
+
+#[test]
+fn on_reload_resync_brings_older_rows_under_the_new_rule() {
+    let (project, source, target) = (Project::default(), MYSQL.database(), POSTGRES.database());
+    source.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3)");
+    let manifest = |condition| {
+        project.manifest(
+            &source,
+            &target,
+            &format!("on_reload: resync\ntables: [{{match: t, where: {condition}}}]"),
+        )
+    };
+    manifest("id < 3");
+    let weir = project.follow();
+    target.wait_for("SELECT * FROM t", &["1", "2"]);
+
+    manifest("id > 1");
+
+    target.wait_for("SELECT * FROM t", &["2", "3"]);
+    target.wait_for("SELECT COUNT(*) FROM pg_tables WHERE tablename LIKE '_weir_seen%'", &["0"]);
+    assert!(!weir.terminate().succeeded().stdout.contains("stale"));
+}
+
+#[test]
+fn a_resync_of_one_shard_leaves_the_others_alone() {
+    let (project, source) = (Project::default(), MYSQL.database());
+    let target = project.sqlite();
+    source.run("CREATE TABLE a (id INT PRIMARY KEY); CREATE TABLE b LIKE a; INSERT INTO a VALUES (1); INSERT INTO b VALUES (1)");
+    project.manifest(
+        &source,
+        &target,
+        "tables: [{match: '*', to: t, add: {s: '{table}'}, key: [s, id], scope: [s]}]",
+    );
+    project.once().succeeded();
+    target.run("INSERT INTO t VALUES (9, 'a'), (9, 'b')");
+
+    project.run("resync p.yaml --table c").exited(2, &["`c` matches none"]);
+    project.run("resync p.yaml --table a").succeeded();
+
+    target.assert_holds("SELECT * FROM t", &["1|a", "1|b", "9|b"]);
+}
+
+#[test]
+fn from_now_goes_on_after_the_log_is_lost() {
+    let server = Server::mysql(&[]);
+    let (project, source, target) = (Project::default(), server.database(), POSTGRES.database());
+    source.run(
+        "CREATE TABLE t (id INT PRIMARY KEY); FLUSH BINARY LOGS; INSERT INTO t VALUES (1), (2)",
+    );
+    project.manifest(&source, &target, "");
+    project.once().succeeded();
+    source.run("DELETE FROM t WHERE id = 1; ALTER TABLE t ADD v INT DEFAULT 5; RESET BINARY LOGS AND GTIDS");
+    project.once().exited(3, &["weir resync FILE --from-now"]);
+
+    project.run("resync p.yaml --from-now").succeeded();
+    source.run("INSERT INTO t VALUES (3, 3)");
+    project.once().succeeded();
+
+    target.assert_holds("SELECT * FROM t", &["2|5", "3|3"]);
+}
