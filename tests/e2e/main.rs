@@ -14,3 +14,4 @@ mod schema_changes;
 mod shop;
 mod targets;
 mod types;
+mod verify;

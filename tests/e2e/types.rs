@@ -189,7 +189,7 @@ fn a_streamed_row_equals_its_copy_in_postgres_and_sqlite() {
         let select =
             |ids| format!("SELECT DISTINCT id % 1000, {} FROM t WHERE {ids}", cells.join(", "));
         target.assert_holds(&select("id >= 1050"), &target.run(&select("id < 1000")));
-        target.assert_holds("SELECT COUNT(*) FROM t", &["550"]);
+        assert!(project.run("verify p.yaml").succeeded().stdout.contains("550 equal"));
     }
 }
 
@@ -318,6 +318,7 @@ fn what_postgres_cannot_hold_is_replaced_with_a_warning_or_stops_the_pipeline() 
         source.run("DELETE FROM t WHERE id = 7");
         project.once().succeeded();
         target.assert_holds("SELECT * FROM t", &[format!("8|{replaced}")]);
+        project.run("verify p.yaml").succeeded();
     }
 }
 

@@ -1,7 +1,7 @@
 //! A plan's parts, made real. This is the only file that names every connector.
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
@@ -51,14 +51,17 @@ pub(crate) async fn check(plan: &Plan, logic: &Logic) -> Result<Report> {
 }
 
 /// A sandbox that is set up when the first plugin needs it.
+#[derive(Default)]
 pub(crate) struct Plugins {
     cache: Option<PathBuf>,
     sandbox: OnceLock<Result<Sandbox>>,
 }
 
 impl Plugins {
-    pub(crate) fn new(cache: Option<PathBuf>) -> Self {
-        Self { cache, sandbox: OnceLock::new() }
+    /// With a cache in the state folder, which by default is within the manifest's.
+    pub(crate) fn in_state(state: Option<&Path>, folder: &Path) -> Self {
+        let cache = state.map_or_else(|| folder.join(".weir"), Path::to_owned).join("cache");
+        Self { cache: Some(cache), sandbox: OnceLock::new() }
     }
 
     pub(crate) async fn logic(&self, plan: &Plan) -> Result<Arc<Logic>> {

@@ -10,7 +10,7 @@ mod watcher;
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{check, init, resync, run};
+use commands::{check, init, resync, run, verify};
 use weir_model::Error;
 
 #[global_allocator]
@@ -25,6 +25,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     Run(run::Run),
     Check(check::Check),
+    Verify(verify::Verify),
     Resync(resync::Resync),
     Init(init::Init),
 }
@@ -37,6 +38,7 @@ fn main() -> ExitCode {
             match command {
                 Command::Run(run) => run.execute().await,
                 Command::Resync(resync) => resync.execute().await,
+                Command::Verify(verify) => verify.execute().await,
                 Command::Check(check) => check.execute().await,
                 Command::Init(init) => init.execute(),
             }

@@ -28,9 +28,11 @@ mod sequencer;
 mod session;
 mod shape;
 mod transform;
+mod verify;
 
 pub use check::{CheckedRoute, Report, check};
 pub use logic::Logic;
 pub use pipeline::{Pipeline, ResyncRequest};
 pub use progress::{Progress, Snapshot, Tally};
 pub use reload::Proposal;
+pub use verify::{Comparison, Difference, Verification};

@@ -25,6 +25,11 @@ impl TablePattern {
         })
     }
 
+    pub fn exactly(name: &TableName) -> Self {
+        let literal = |text: &str| Pattern::new(&Pattern::escape(text)).unwrap_or_default();
+        Self { database: Some(literal(&name.database)), table: literal(&name.table) }
+    }
+
     /// Confines a pattern that names no database to `default`.
     pub(crate) fn or_in(self, default: Option<&str>) -> Result<Self> {
         let default = default.and_then(|name| Pattern::new(&Pattern::escape(name)).ok());

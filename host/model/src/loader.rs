@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
+use tokio::sync::mpsc;
 
-use crate::{Batch, Reshape, Reshaped, Result, Route, Schema};
+use crate::{Batch, Reshape, Reshaped, Result, Route, Rows, Schema};
 
 #[async_trait]
 pub trait Loader: Send + Sync {
@@ -19,6 +20,20 @@ pub trait Loader: Send + Sync {
     async fn claim(&self, claim: &Claim) -> Result<Claimed>;
 
     async fn writer(&self, fence: &Fence) -> Result<Box<dyn Writer>>;
+
+    /// A pipeline's checkpoints as they stand, with no claim on it.
+    async fn checkpoints(&self, pipeline: &str) -> Result<BTreeMap<Route, String>>;
+
+    /// Sends a table's rows within a scope, under this schema. A missing table has none.
+    async fn scan(
+        &self,
+        table: &Arc<Schema>,
+        scope: &Scope,
+        rows: mpsc::Sender<Rows>,
+    ) -> Result<()>;
+
+    /// A batch's rows as a scan would give them back, where the target replaces some values.
+    fn as_stored(&self, batch: &Batch) -> Result<Rows>;
 }
 
 /// One connection's worth of writing. After an error it is dropped, which abandons whatever it

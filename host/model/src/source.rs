@@ -119,6 +119,15 @@ pub enum Event {
 }
 
 impl Event {
+    /// Of its last change in the log. A copy has none.
+    pub fn last_stamp(&self) -> Option<Stamp> {
+        match self {
+            Self::Changes(batch) => batch.changes.last().map(|change| change.stamp),
+            Self::Truncate(_, stamp) => Some(*stamp),
+            Self::Copied(..) => None,
+        }
+    }
+
     pub fn schema(&self) -> &Arc<Schema> {
         match self {
             Self::Changes(batch) | Self::Copied(batch, _) => &batch.schema,

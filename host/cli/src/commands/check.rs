@@ -26,7 +26,7 @@ pub(crate) struct Check {
 
 impl Check {
     pub(crate) async fn execute(self) -> Result<u8> {
-        let (plugins, mut plans) = (Plugins::new(None), Vec::new());
+        let (plugins, mut plans) = (Plugins::default(), Vec::new());
         let mut findings = Vec::new();
         match manifests::list(&self.path) {
             Err(error) => findings.push((self.path.clone(), Err(error))),

@@ -4,3 +4,4 @@ pub(crate) mod check;
 pub(crate) mod init;
 pub(crate) mod resync;
 pub(crate) mod run;
+pub(crate) mod verify;

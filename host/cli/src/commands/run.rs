@@ -73,8 +73,7 @@ impl Run {
         let in_folder = self.path.is_dir();
         let folder =
             if in_folder { &self.path } else { self.path.parent().unwrap_or(Path::new("")) };
-        let state = self.state.clone().unwrap_or_else(|| folder.join(".weir"));
-        let plugins = Arc::new(Plugins::new(Some(state.join("cache"))));
+        let plugins = Arc::new(Plugins::in_state(self.state.as_deref(), folder));
         let lasting = in_folder && !self.once;
 
         let mut paths = manifests::list(&self.path)?;

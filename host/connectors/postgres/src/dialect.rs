@@ -121,6 +121,17 @@ impl Dialect for Postgres {
         })
     }
 
+    fn as_text(Binding { quoted, ty, stored, .. }: &Binding) -> String {
+        match (ty, stored) {
+            (_, Some(Type::Bool)) => format!("{quoted}::int"),
+            (Type::Bytes, _) => format!("encode({quoted}, 'hex')"),
+            (_, Some(Type::Bytes)) => format!("convert_from({quoted}, 'UTF8')"),
+            // Without the padding of `character(n)`.
+            (_, Some(Type::Text)) => format!("{quoted}::text"),
+            _ => quoted.clone(),
+        }
+    }
+
     fn declare(&self, column: &Column, _in_key: bool) -> String {
         match column.ty {
             Type::Bool => "boolean".into(),

@@ -4,13 +4,14 @@ mod copy;
 mod dialect;
 
 use async_trait::async_trait;
+use futures_util::TryStreamExt;
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection as _, Executor, PgConnection, Row as _,
     postgres::{PgConnectOptions, PgDatabaseError, PgRow},
 };
 use weir_manifest::{OnUnfit, ServerUrl};
 use weir_model::{Error, ErrorKind, Result};
-use weir_sql::{Connection, Row, Script, SqlLoader, Table, Target, TextRow};
+use weir_sql::{Connection, Row, Scan, Script, SqlLoader, Table, Target, TextRow};
 
 /// A wait for a lock shows in the log, and a weir that has frozen loses the locks that it holds.
 const SETTINGS: &str = "SET lock_timeout = '20s'; SET idle_in_transaction_session_timeout = '2min'";
@@ -60,6 +61,18 @@ impl Connection for Postgres {
             (0..row.len()).map(|index| row.try_get_unchecked(index).unwrap_or_default()).collect()
         };
         Ok(rows.iter().map(text).collect())
+    }
+
+    async fn stream(&mut self, sql: String, scan: &mut Scan<'_>) -> Result<()> {
+        let mut rows = self.0.fetch(sqlx::raw_sql(AssertSqlSafe(sql)));
+        while let Some(row) = rows.try_next().await.map_err(classify)? {
+            scan.push(
+                (0..row.len())
+                    .map(|index| row.try_get_unchecked(index).unwrap_or(Some("\u{fffd}"))),
+            );
+            scan.send_if_full().await?;
+        }
+        Ok(())
     }
 
     fn can_append(&self, table: &Table) -> bool {

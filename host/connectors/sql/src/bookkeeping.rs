@@ -55,10 +55,7 @@ pub(crate) async fn claim<C: Connection>(connection: &mut C, claim: &Claim) -> R
     let catalog = Catalog::read(connection).await?;
     let mine = format!("FROM _weir_checkpoints WHERE pipeline = {}", C::text(&claim.pipeline));
     let mut checkpoints = BTreeMap::new();
-    for row in
-        connection.query(format!("SELECT source_table, target_table, checkpoint {mine}")).await?
-    {
-        let Ok([source, target, checkpoint]) = <[String; 3]>::try_from(row) else { continue };
+    for (Route { source, target }, checkpoint) in read(connection, &claim.pipeline).await? {
         if source == NO_TABLE || catalog.find(&target).is_some() {
             checkpoints.insert(Route { source, target }, checkpoint);
             continue;
@@ -81,6 +78,16 @@ pub(crate) async fn claim<C: Connection>(connection: &mut C, claim: &Claim) -> R
     let foreign =
         others.chunk_by(|a, b| a[0] == b[0]).map(|rows| rows.iter().map(entry).collect()).collect();
     Ok(Claimed { fence: Fence { pipeline: claim.pipeline.clone(), epoch }, checkpoints, foreign })
+}
+
+pub(crate) async fn read<C: Connection>(
+    connection: &mut C,
+    pipeline: &str,
+) -> Result<BTreeMap<Route, String>> {
+    let select = "SELECT source_table, target_table, checkpoint FROM _weir_checkpoints";
+    let rows = connection.query(format!("{select} WHERE pipeline = {}", C::text(pipeline))).await?;
+    let entry = |[source, target, checkpoint]: [String; 3]| (Route { source, target }, checkpoint);
+    Ok(rows.into_iter().flat_map(TextRow::try_into).map(entry).collect())
 }
 
 /// Leaves a transaction open, holding the pipeline's row.

@@ -84,6 +84,23 @@ impl Catalog {
         }
     }
 
+    /// `None` if there is no such table.
+    pub(crate) async fn existing<C: Connection>(
+        &self,
+        connection: &mut C,
+        schema: &Arc<Schema>,
+    ) -> Result<Option<Table>> {
+        let Some(name) = self.find(&schema.name.table) else { return Ok(None) };
+        match self.bind(connection, schema, name).await? {
+            Fit::Whole(table) => Ok(Some(table)),
+            Fit::Lacks(columns) => {
+                let message =
+                    format!("{name} lacks the column `{}`", schema.columns[columns[0]].name);
+                Err(Error::fatal(message).help("run the pipeline, which adds it"))
+            }
+        }
+    }
+
     /// Creates the table or the columns that it lacks.
     pub(crate) async fn prepare<C: Connection>(
         &mut self,

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use weir_model::{Column, Result, Type, Value};
 
-use crate::{Binding, Row, Script, Substitute, Table};
+use crate::{Binding, Row, Scan, Script, Substitute, Table};
 
 /// Where a database is.
 #[async_trait]
@@ -30,6 +30,9 @@ pub type TextRow = Vec<String>;
 pub trait Connection: Dialect + Sized + Send + 'static {
     /// Runs the statements in one round trip, up to the first error, and returns all their rows.
     async fn run(&mut self, script: Script) -> Result<Vec<TextRow>>;
+
+    /// Runs one SELECT, and hands over its rows as they come.
+    async fn stream(&mut self, sql: String, scan: &mut Scan<'_>) -> Result<()>;
 
     /// Adds rows by the bulk path. If it returns false, whatever it wrote is rolled back and the
     /// rows go as statements, which replace existing keys and explain bad values.
@@ -124,6 +127,9 @@ pub trait Dialect {
     fn regularise(statement: String) -> String {
         statement
     }
+
+    /// An expression for a column's value as text, with every digit, and with bytes in hex.
+    fn as_text(column: &Binding) -> String;
 
     /// The type of a new column.
     fn declare(&self, column: &Column, in_key: bool) -> String;

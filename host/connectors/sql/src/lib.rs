@@ -10,22 +10,28 @@ mod catalog;
 mod dialect;
 mod plan;
 mod reshape;
+mod scan;
 mod script;
 mod table;
 mod unfit;
 mod writer;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use catalog::Catalog;
 pub use dialect::{
     Connection, Dialect, Question, Retype, Target, TextRow, holds, upsert_excluded, widens,
 };
+pub use scan::Scan;
 pub use script::{Parameter, Script};
 pub use table::{Binding, Row, Table};
+use tokio::sync::mpsc;
 pub use unfit::Substitute;
-use weir_model::{Claim, Claimed, Error, Fence, Loader, Placement, Result, Schema, Writer};
+use weir_model::{
+    Batch, Claim, Claimed, Error, Fence, Loader, Placement, Result, Route, Rows, Schema, Scope,
+    Writer,
+};
 use writer::SqlWriter;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -69,6 +75,49 @@ impl<T: Target> Loader for SqlLoader<T> {
         let claimed = bookkeeping::claim(&mut connection, claim).await?;
         connection.close().await;
         Ok(claimed)
+    }
+
+    async fn checkpoints(&self, pipeline: &str) -> Result<BTreeMap<Route, String>> {
+        let mut connection = self.connect(false).await?;
+        let checkpoints = match Catalog::read(&mut connection).await?.find("_weir_checkpoints") {
+            Some(_) => bookkeeping::read(&mut connection, pipeline).await?,
+            None => BTreeMap::new(),
+        };
+        connection.close().await;
+        Ok(checkpoints)
+    }
+
+    async fn scan(
+        &self,
+        schema: &Arc<Schema>,
+        scope: &Scope,
+        rows: mpsc::Sender<Rows>,
+    ) -> Result<()> {
+        let mut connection = self.connect(false).await?;
+        if let Some(table) =
+            Catalog::read(&mut connection).await?.existing(&mut connection, schema).await?
+        {
+            let columns: Vec<_> = table.columns.iter().map(T::Connection::as_text).collect();
+            let sql = format!(
+                "SELECT {} FROM {}{}",
+                columns.join(", "),
+                table.quoted,
+                table.within::<T::Connection>(scope, "WHERE")?
+            );
+            let mut scan = Scan::new(&table, rows);
+            connection.stream(sql, &mut scan).await?;
+            scan.send().await?;
+        }
+        connection.close().await;
+        Ok(())
+    }
+
+    fn as_stored(&self, batch: &Batch) -> Result<Rows> {
+        if self.0.substitutes() {
+            unfit::as_stored::<T::Connection>(batch)
+        } else {
+            Ok(batch.rows.clone())
+        }
     }
 
     async fn writer(&self, fence: &Fence) -> Result<Box<dyn Writer>> {

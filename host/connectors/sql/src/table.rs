@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use weir_model::{Error, Rows, Schema, Type, Value};
+use weir_model::{Error, Result, Rows, Schema, Scope, Type, Value};
+
+use crate::Dialect;
 
 pub struct Table {
     pub schema: Arc<Schema>,
@@ -51,6 +53,23 @@ impl Table {
     pub fn with_columns(&self) -> String {
         let columns: Vec<_> = self.columns.iter().map(|column| column.quoted.as_str()).collect();
         format!("{} ({})", self.quoted, columns.join(", "))
+    }
+
+    /// The condition that a row is within a scope, after `opening`. Nothing if there is none.
+    pub(crate) fn within<D: Dialect>(&self, scope: &Scope, opening: &str) -> Result<String> {
+        let mut sql = String::new();
+        for (nth, (column, value)) in scope.iter().enumerate() {
+            let (before, after) = D::equals(&self.columns[self.schema.column(column)?]);
+            sql.extend([
+                " ",
+                if nth == 0 { opening } else { "AND" },
+                " ",
+                &before,
+                &D::text(value),
+                after,
+            ]);
+        }
+        Ok(sql)
     }
 
     pub(crate) fn reject(&self, row: Row<'_>, column: usize, cause: &str) -> Error {

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use tracing::warn;
-use weir_model::{Array, ArrayBuilder, Batch, Layout, Result, Rows, Value};
+use weir_model::{Array, ArrayBuilder, Batch, Column, Layout, Result, Rows, Value};
 
 use crate::{Binding, Dialect, Table};
 
@@ -64,6 +64,34 @@ impl Substitutions {
             );
         }
     }
+}
+
+/// As if the table had been created for the batch.
+pub(crate) fn as_stored<D: Dialect>(batch: &Batch) -> Result<Rows> {
+    let column = |(array, column): (&Array, &Column)| {
+        let binding = Binding {
+            quoted: String::new(),
+            ty: column.ty,
+            declared: String::new(),
+            stored: Some(column.ty),
+        };
+        match array {
+            Array::Text(texts)
+                if texts.iter().flatten().any(|it| D::substitute(&binding, it).is_some()) =>
+            {
+                replace::<D>(&binding, texts.iter())
+            }
+            _ => Ok(array.clone()),
+        }
+    };
+    batch
+        .rows
+        .columns()
+        .iter()
+        .zip(&batch.schema.columns)
+        .map(column)
+        .collect::<Result<_>>()
+        .map(Rows::new)
 }
 
 fn replace<'a, D: Dialect>(

@@ -92,6 +92,13 @@ impl Dialect for Sqlite {
         Ok(())
     }
 
+    fn as_text(Binding { quoted, ty, .. }: &Binding) -> String {
+        match ty {
+            Type::Bytes => format!("iif({quoted} IS NULL, NULL, hex({quoted}))"),
+            _ => format!("iif(typeof({quoted}) = 'real', quote({quoted}), {quoted})"),
+        }
+    }
+
     fn declare(&self, column: &Column, _in_key: bool) -> String {
         match column.ty {
             Type::Bool | Type::Int16 | Type::Int32 | Type::Int64 => "INTEGER",

@@ -5,12 +5,13 @@ mod dialect;
 use std::{path::PathBuf, time::Duration};
 
 use async_trait::async_trait;
+use futures_util::TryStreamExt;
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection as _, Row as _, SqliteConnection,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteRow},
 };
 use weir_model::{Error, Result};
-use weir_sql::{Connection, Parameter, Script, SqlLoader, Target, TextRow};
+use weir_sql::{Connection, Parameter, Scan, Script, SqlLoader, Target, TextRow};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -64,6 +65,18 @@ impl Connection for Sqlite {
             (0..row.len()).map(|index| row.try_get_unchecked(index).unwrap_or_default()).collect()
         };
         Ok(query.fetch_all(&mut self.0).await.map_err(classify)?.iter().map(text).collect())
+    }
+
+    async fn stream(&mut self, sql: String, scan: &mut Scan<'_>) -> Result<()> {
+        let mut rows = sqlx::query(AssertSqlSafe(sql)).fetch(&mut self.0);
+        while let Some(row) = rows.try_next().await.map_err(classify)? {
+            scan.push(
+                (0..row.len())
+                    .map(|index| row.try_get_unchecked(index).unwrap_or(Some("\u{fffd}"))),
+            );
+            scan.send_if_full().await?;
+        }
+        Ok(())
     }
 
     async fn close(self) {

@@ -110,6 +110,18 @@ impl Dialect for MySql {
         )
     }
 
+    fn as_text(Binding { quoted, ty, declared, .. }: &Binding) -> String {
+        match ty {
+            Type::Bytes => format!("HEX({quoted})"),
+            _ if declared.starts_with("bit") => format!("{quoted} + 0"),
+            // A FLOAT prints only six digits.
+            _ if declared.starts_with("float") || declared.starts_with("double") => {
+                format!("CONCAT({quoted} + 0e0)")
+            }
+            _ => quoted.clone(),
+        }
+    }
+
     fn declare(&self, column: &Column, in_key: bool) -> String {
         let (name, collation) = match &column.native {
             Some(NativeType::MySql { declared, collation }) => {

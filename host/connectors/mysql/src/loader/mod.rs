@@ -4,10 +4,10 @@ mod dialect;
 mod infile;
 
 use async_trait::async_trait;
-use mysql_async::Conn;
+use mysql_async::{Conn, Value, prelude::Queryable};
 use weir_manifest::ServerUrl;
 use weir_model::{Error, ErrorKind, Result};
-use weir_sql::{Connection, Row, Script, SqlLoader, Table, Target, TextRow};
+use weir_sql::{Connection, Row, Scan, Script, SqlLoader, Table, Target, TextRow};
 
 use crate::client;
 
@@ -65,6 +65,18 @@ impl Connection for MySql {
             ),
             _ => error,
         })
+    }
+
+    async fn stream(&mut self, sql: String, scan: &mut Scan<'_>) -> Result<()> {
+        let mut result = self.connection.query_iter(sql).await.map_err(client::classify)?;
+        while let Some(row) = result.next().await.map_err(client::classify)? {
+            scan.push((0..row.len()).map(|index| match row.as_ref(index) {
+                Some(Value::Bytes(bytes)) => Some(str::from_utf8(bytes).unwrap_or("\u{fffd}")),
+                _ => None,
+            }));
+            scan.send_if_full().await?;
+        }
+        Ok(())
     }
 
     fn can_append(&self, table: &Table) -> bool {

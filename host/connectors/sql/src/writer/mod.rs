@@ -183,23 +183,6 @@ impl<C: Connection> SqlWriter<C> {
         Ok(())
     }
 
-    /// The condition that a row is within a scope, after `opening`. Nothing if there is none.
-    fn within(table: &Table, scope: &Scope, opening: &str) -> Result<String> {
-        let mut sql = String::new();
-        for (nth, (column, value)) in scope.iter().enumerate() {
-            let (before, after) = C::equals(&table.columns[table.schema.column(column)?]);
-            sql.extend([
-                " ",
-                if nth == 0 { opening } else { "AND" },
-                " ",
-                &before,
-                &C::text(value),
-                after,
-            ]);
-        }
-        Ok(sql)
-    }
-
     async fn clear(
         &mut self,
         table: &Table,
@@ -214,11 +197,8 @@ impl<C: Connection> SqlWriter<C> {
                     .help("set `scope` in both pipelines; or, if that one is gone, delete its rows from `_weir_checkpoints`"));
             }
         }
-        let mut sql = format!(
-            "DELETE FROM {} WHERE 1 = 1{}",
-            table.quoted,
-            Self::within(table, scope, "AND")?
-        );
+        let mut sql =
+            format!("DELETE FROM {} WHERE 1 = 1{}", table.quoted, table.within::<C>(scope, "AND")?);
         if let Some(marks) = marks {
             let equal = |(key, mark): (&Binding, &Column)| {
                 format!("m.{} = {}.{}", mark.name, table.quoted, key.quoted)

@@ -48,14 +48,14 @@ impl<C: Connection> SqlWriter<C> {
             let sql = format!(
                 "UPDATE {} SET {quoted} = NULL{}",
                 table.quoted,
-                Self::within(&table, &plan.scope, "WHERE")?
+                table.within::<C>(&plan.scope, "WHERE")?
             );
             self.script_for(&table).await?.statement(&sql);
         }
         for (column, value) in &plan.filled {
             let script = self.script_for(&table).await?;
             fill::<C>(&table, *column, value, script)?;
-            script.statement(&Self::within(&table, &plan.scope, "WHERE")?);
+            script.statement(&table.within::<C>(&plan.scope, "WHERE")?);
         }
         Ok(outcome)
     }
