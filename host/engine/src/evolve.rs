@@ -81,9 +81,7 @@ impl Evolution<'_> {
                 neighbours,
             }
             .plan();
-            if self.logic.on_schema_change == OnSchemaChange::Stop
-                && (Shape { version: old.version.clone(), ..new.clone() }) != old
-            {
+            if self.logic.on_schema_change == OnSchemaChange::Stop && new.columns != old.columns {
                 return Err(Error::fatal(format!("the columns of {} have changed, and `on_schema_change` is `stop`", route.source))
                     .help(format!("all before the change is loaded; set `on_schema_change: apply` to have weir alter {}", route.target)));
             }

@@ -12,11 +12,11 @@ use crate::{floor::unreadable, transform::Output};
 pub(crate) struct Shape {
     /// Of the source table. Empty while the target is being altered, when its state is unknown.
     pub version: String,
-    columns: Vec<Written>,
+    pub columns: Vec<Written>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Written {
+pub(crate) struct Written {
     name: String,
     /// The source's column, if this one is known to be a plain copy of it.
     source: Option<String>,

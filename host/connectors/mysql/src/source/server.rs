@@ -8,7 +8,7 @@ use weir_model::{Error, Position, Result};
 use weir_sql::TextRow;
 
 use super::{
-    catalog::Definition,
+    definition::Definition,
     position::{Numbering, Point, parse_gtids},
 };
 use crate::client;
