@@ -150,7 +150,7 @@ fn names(count: usize) -> String {
 #[test]
 fn mysql_to_mysql_keeps_every_type_and_value() {
     // Without the types that keep a table from `LOAD DATA`, and with them.
-    let binary = ["BIT", "YEAR", "BINARY", "BLOB", "POINT"];
+    let binary = ["JSON", "BIT", "YEAR", "BINARY", "BLOB", "POINT"];
     let plain: Vec<_> = COLUMNS
         .iter()
         .copied()
@@ -158,7 +158,8 @@ fn mysql_to_mysql_keeps_every_type_and_value() {
         .collect();
     for columns in [&plain, COLUMNS] {
         let (source, target) = (MYSQL_GTID.database(), MYSQL_GTID.database());
-        copy_then_stream(&Project::default(), &source, &target, columns);
+        let project = Project::default();
+        copy_then_stream(&project, &source, &target, columns);
 
         let types =
             "SELECT column_name, column_type, collation_name FROM information_schema.columns
@@ -166,16 +167,15 @@ fn mysql_to_mysql_keeps_every_type_and_value() {
         target.assert_holds(types, &source.run(types));
         let cell = |(n, column): (usize, &(&str, _, _))| match column.0 {
             "FLOAT" => format!("c{n} + 0e0"),
-            "JSON" => format!("JSON_EXTRACT(CAST(c{n} AS JSON), '$')"),
+
             _ => format!("HEX(CAST(c{n} AS BINARY))"),
         };
         let select = format!(
             "SELECT id, {} FROM t",
             columns.iter().enumerate().map(cell).collect::<Vec<_>>().join(", ")
         );
-        // JSON travels as text, so it arrives as whatever MySQL makes of its own printing.
-        let reparsed = select.replace("AS JSON)", "AS CHAR)");
-        target.assert_holds(&select, &source.run(&reparsed));
+        target.assert_holds(&select, &source.run(&select));
+        project.run("verify p.yaml").succeeded();
     }
 }
 

@@ -4,7 +4,7 @@ use weir_formats::mysql::{Declaration, Kind};
 use weir_model::{Column, NativeType, Result, Type, Value};
 use weir_sql::{Binding, Dialect, Question, Retype, Script, Table};
 
-use super::{MySql, SETTINGS};
+use super::{MySql, SETTINGS, json};
 use crate::client;
 
 const MAX_DIGITS: u8 = 6;
@@ -85,6 +85,9 @@ impl Dialect for MySql {
             {
                 script.push(text);
             }
+            Value::Text(text) if column.stored == Some(Type::Json) && json::is_delicate(text) => {
+                script.push(&json::expression(text, 0).unwrap_or_else(|| Self::text(text)));
+            }
             // What an ENUM holds in place of a value that is no label. See `regularise`.
             Value::Text("") if column.declared.starts_with("enum(") => {
                 script.push("IF(@weir_trial, '1', '')");
@@ -116,7 +119,7 @@ impl Dialect for MySql {
             _ if declared.starts_with("bit") => format!("{quoted} + 0"),
             // A FLOAT prints only six digits.
             _ if declared.starts_with("float") || declared.starts_with("double") => {
-                format!("CONCAT({quoted} + 0e0)")
+                format!("{quoted} + 0e0")
             }
             _ => quoted.clone(),
         }

@@ -6,7 +6,10 @@ use mysql_async::{Conn, prelude::Queryable};
 use weir_model::{Type, Value};
 use weir_sql::{Binding, Row, Script, Table};
 
-use super::dialect::{escape, without_zone};
+use super::{
+    dialect::{escape, without_zone},
+    json,
+};
 
 const ROWS_IN_A_PACKET: usize = 256;
 
@@ -23,6 +26,9 @@ pub(super) async fn send(
     table: &Table,
     rows: &[Row<'_>],
 ) -> mysql_async::Result<bool> {
+    if has_delicate_json(table, rows) {
+        return Ok(false);
+    }
     let packets: Vec<_> = rows.chunks(ROWS_IN_A_PACKET).map(|rows| encode(table, rows)).collect();
     connection
         .set_infile_handler(async { Ok(futures_util::stream::iter(packets).map(Ok).boxed()) });
@@ -33,6 +39,13 @@ pub(super) async fn send(
     );
     connection.query_drop(sql).await?;
     Ok(connection.get_warnings() == 0 && connection.affected_rows() == rows.len() as u64)
+}
+
+fn has_delicate_json(table: &Table, rows: &[Row<'_>]) -> bool {
+    let documents =
+        table.columns.iter().enumerate().filter(|(_, it)| it.stored == Some(Type::Json));
+    let mut cells = documents.flat_map(|(index, _)| rows.iter().map(move |row| row.get(index)));
+    cells.any(|cell| matches!(cell, Value::Text(text) if json::is_delicate(text)))
 }
 
 fn encode(table: &Table, rows: &[Row<'_>]) -> Bytes {

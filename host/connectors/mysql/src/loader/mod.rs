@@ -2,6 +2,7 @@
 
 mod dialect;
 mod infile;
+mod json;
 
 use async_trait::async_trait;
 use mysql_async::{Conn, Value, prelude::Queryable};
