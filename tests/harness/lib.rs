@@ -9,7 +9,7 @@ mod workload;
 
 use std::{
     fmt::Debug,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::LazyLock,
     time::{Duration, Instant},
 };
@@ -43,8 +43,9 @@ pub fn eventually<T, E: Debug>(mut attempt: impl FnMut() -> Result<T, E>) -> T {
     }
 }
 
-pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+/// Found at run time, since checkouts may share one cache of builds.
+pub fn repository() -> PathBuf {
+    provided("CARGO_MANIFEST_DIR").parent().unwrap().to_owned()
 }
 
 fn provided(variable: &str) -> PathBuf {
