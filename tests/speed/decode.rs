@@ -3,7 +3,7 @@
 use futures_util::StreamExt;
 use mysql_async::{BinlogStreamRequest, Conn, Opts, OptsBuilder};
 use weir_manifest::SourcePlan;
-use weir_model::{Assignment, Event, Outlet, Source};
+use weir_model::{Assignment, Bookmark, Event, Outlet, Source};
 use weir_mysql::MySqlSource;
 use weir_tests::{Project, block_on};
 
@@ -27,11 +27,13 @@ pub(crate) fn against_raw_events(rows: u64) {
         unreachable!()
     };
     let weir = MySqlSource::new(plan);
+    // A first run with `start` also reads the log once beforehand, for DDL. Later runs do not.
+    let bookmark = block_on(async { weir.open(None).await.unwrap().start });
 
     let (mut raw, mut decoded) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         raw.push(timed(|| assert!(block_on(raw_events(&source.url, &start)) > rows / 1000)));
-        decoded.push(timed(|| assert_eq!(block_on(columns(&weir)), rows)));
+        decoded.push(timed(|| assert_eq!(block_on(columns(&weir, &bookmark)), rows)));
     }
     report("raw events, discarded", rate(rows, &raw));
     report(
@@ -51,10 +53,11 @@ async fn raw_events(url: &str, (file, offset): &(String, u64)) -> u64 {
 }
 
 /// Decodes segments in parallel, as the engine does, and counts their rows.
-async fn columns(source: &MySqlSource) -> u64 {
+async fn columns(source: &MySqlSource, from: &Bookmark) -> u64 {
     let (outlet, mut segments) = Outlet::new();
     let assignment = Assignment { copies: Vec::new(), once: true, segment_rows: usize::MAX };
-    let reading = tokio::spawn(source.open(None).await.unwrap().reader.read(assignment, outlet));
+    let reading =
+        tokio::spawn(source.open(Some(from)).await.unwrap().reader.read(assignment, outlet));
     let size =
         |event: &Event| if let Event::Changes(batch) = event { batch.rows.len() as u64 } else { 0 };
     let counts = futures_util::stream::poll_fn(move |context| segments.poll_recv(context))
