@@ -1,11 +1,11 @@
 # shellcheck shell=bash
-# Puts the servers and the WebAssembly toolchain in a cache outside the checkout.
+# Puts the servers and each language's tools in a cache outside the checkout.
 
 if [[ -z ${WEIR_CACHE:-} ]]; then
     # PostgreSQL will not run as root, and no other user can read root's home.
     if ((EUID == 0)); then WEIR_CACHE=/var/cache/weir; else WEIR_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/weir; fi
 fi
-export WEIR_CACHE
+export WEIR_CACHE PATH=$WEIR_CACHE/python/bin:$WEIR_CACHE/node_modules/.bin:$WEIR_CACHE/bin:$PATH
 # Each folder in the cache, and its package in conda-forge.
 conda_servers=(mysql-5.7:mysql=5.7 mysql-8.0:mysql-server=8.0 mysql-8.4:mysql-server=8.4 mysql-9:mysql-server=9
     postgresql-17:postgresql=17)
@@ -15,15 +15,6 @@ own_sysroot=$WEIR_CACHE/sysroot-$rust_version
 
 has_target() {
     [[ -d $(rustc --print target-libdir --target "$1") ]]
-}
-
-# Without the standard library for WASI, plugins are built as core modules, which weir wraps.
-component_target() {
-    if has_target wasm32-wasip2; then echo wasm32-wasip2; else echo wasm32-unknown-unknown; fi
-}
-
-wasm_flags() {
-    has_target "$1" || echo "--sysroot=$own_sysroot"
 }
 
 # conda_create FOLDER [OPTION...] PACKAGE
@@ -51,18 +42,69 @@ conda_create() {
 
 # For where rustup cannot fetch a target. It leaves the installed toolchain alone.
 build_wasm_std() {
-    local work=$WEIR_CACHE/build-std triple=wasm32-unknown-unknown
-    local libraries=$own_sysroot/lib/rustlib/$triple/lib
+    local work=$WEIR_CACHE/build-std triple libraries
     conda_create "$work" --no-deps "rust-src=$rust_version"
     cp -R "$(rustc --print sysroot)"/{bin,lib} "$work"
     mkdir -p "$work/empty/src"
     touch "$work/empty/src/lib.rs"
     printf '[package]\nname = "empty"\nedition = "2024"\n' >"$work/empty/Cargo.toml"
-    (cd "$work/empty" && PATH=$work/bin:$PATH RUSTC_BOOTSTRAP=1 \
-        cargo build --release -Zbuild-std=std,panic_abort --target $triple --target-dir target)
-    mkdir -p "$libraries"
-    cp "$work/empty/target/$triple/release/deps/"*.{rlib,rmeta} "$libraries"
+    for triple in wasm32-unknown-unknown wasm32-wasip2; do
+        (cd "$work/empty" && PATH=$work/bin:$PATH RUSTC_BOOTSTRAP=1 \
+            cargo build --release -Zbuild-std=std,panic_abort --target $triple --target-dir target)
+        libraries=$work/sysroot/lib/rustlib/$triple/lib
+        mkdir -p "$libraries/self-contained"
+        cp "$work/empty/target/$triple/release/deps/"*.{rlib,rmeta} "$libraries"
+    done
+    cp /usr/lib/wasm32-wasi/{libc.a,crt1*.o} "$libraries/self-contained"
+    mv "$work/sysroot" "$own_sysroot"
     rm -rf "$work"
+}
+
+# A C toolchain for WebAssembly works only where the distribution puts it.
+apt_install() {
+    dpkg --status "$@" >/dev/null 2>&1 && return
+    ((EUID == 0)) || { echo "Run \`sudo apt-get install $*\` first." >&2 && exit 1; }
+    echo "Installing $*, with apt-get"
+    apt-get -qq update && apt-get -qq install --yes --no-install-recommends "$@" >/dev/null
+}
+
+# from_conda PROGRAM PACKAGE, unless the program is at hand.
+from_conda() {
+    PATH=$PATH:$WEIR_CACHE/$1/bin
+    type -P "$1" >/dev/null || conda_create "$WEIR_CACHE/$1" "$2"
+}
+
+# once NAME COMMAND...: runs it, unless it is what was last run under that name.
+once() {
+    local record=$WEIR_CACHE/.installed-$1
+    [[ $(cat "$record" 2>/dev/null) == "${*:2}" ]] || { "${@:2}" && echo "${*:2}" >"$record"; }
+}
+
+install_toolchains() {
+    apt_install clang lld wasi-libc libclang-rt-dev-wasm32
+    from_conda go go-nocgo
+    from_conda npm nodejs
+    once venv python3 -m venv "$WEIR_CACHE/python"
+    once pip pip install --quiet componentize-py==0.25.1 check-jsonschema==0.40.0 ruff==0.17.8 mypy==2.5.0
+    once npm npm install --silent --prefix "$WEIR_CACHE" @bytecodealliance/componentize-js@0.23.0 esbuild@0.28.2 \
+        typescript@7.1.2 oxlint@1.99.0
+    if ! { has_target wasm32-wasip2 && has_target wasm32-unknown-unknown; }; then
+        [[ -d $own_sysroot ]] || rustup target add wasm32-wasip2 wasm32-unknown-unknown || build_wasm_std
+        [[ ! -d $own_sysroot ]] || export CARGO_TARGET_WASM32_{WASIP2,UNKNOWN_UNKNOWN}_RUSTFLAGS=--sysroot=$own_sysroot
+    fi
+}
+
+install_linters() {
+    install_toolchains
+    find_java
+    apt_install clang-format clang-tidy
+    from_conda shellcheck shellcheck
+    GOBIN=$WEIR_CACHE/bin once staticcheck go install honnef.co/go/tools/cmd/staticcheck@v0.8.2
+}
+
+# Only a slow test needs it.
+install_opensearch() {
+    [[ -d $WEIR_CACHE/opensearch-3/lib/jvm ]] || conda_create "$WEIR_CACHE/opensearch-3" opensearch=3
 }
 
 # Unpacks the distribution's packages, since conda-forge has none. It installs nothing system-wide.
@@ -119,8 +161,5 @@ install_missing() {
     find_java
     fetch_jars kafka
     fetch_jars debezium
-    if ! { has_target wasm32-wasip2 && has_target wasm32-unknown-unknown; } && [[ ! -d $own_sysroot ]]; then
-        echo "Installing Rust's WebAssembly targets, with rustup or else built into $own_sysroot"
-        rustup target add wasm32-wasip2 wasm32-unknown-unknown || build_wasm_std
-    fi
+    install_toolchains
 }

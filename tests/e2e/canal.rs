@@ -1,5 +1,7 @@
 //! Change logs for one table, `shop.t (id, note)`.
 
+use std::fmt::Display;
+
 use serde_json::{Value, json};
 use weir_tests::{Database, Project};
 
@@ -23,7 +25,7 @@ pub(crate) fn keyless(log: &str) -> String {
 }
 
 /// A project whose `p.yaml` reads `log.jsonl`.
-pub(crate) fn read_log(project: &Project, target: &Database, more: &str) {
+pub(crate) fn read_log(project: &Project, target: impl Display, more: &str) {
     project.manifest(
         "{type: file, path: log.jsonl}",
         target,

@@ -4,9 +4,12 @@
 
 mod database;
 mod kafka;
+mod plugins;
 mod project;
 mod proxy;
+mod search;
 mod server;
+mod web;
 mod workload;
 
 use std::{
@@ -19,7 +22,10 @@ use std::{
 pub use database::Database;
 pub use kafka::{KAFKA, Kafka, QUICK_START, Record, java, program};
 pub use project::{Ended, Project, Running, guest, probe};
+pub use plugins::{LANGUAGES, documented, entry, example, source, template, written};
 pub use proxy::Proxy;
+pub use search::Search;
+pub use web::Web;
 pub use server::{MARIADB, MYSQL, MYSQL_GTID, POSTGRES, Server};
 pub use workload::Workload;
 

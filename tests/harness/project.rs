@@ -128,6 +128,11 @@ impl Running {
         });
     }
 
+    #[track_caller]
+    pub fn wait_for_output(&self, text: &str) {
+        eventually(|| Some(self.output()).filter(|it| !it.contains(text)).map_or(Ok(()), Err));
+    }
+
     /// A figure of the process's memory, such as `VmRSS`, in MiB. `None` once it has ended.
     pub fn memory(&self, figure: &str) -> Option<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;

@@ -143,6 +143,7 @@ impl Server {
         let log = || fs::read_to_string(self.folder.join("log"));
         let answers = || match self.scheme {
             "kafka" => crate::kafka::answers(self.port),
+            "opensearch" => crate::search::answers(self.port),
             _ => Database::try_connect(&self.admin_url())
                 .map(drop)
                 .map_err(|error| error.to_string()),

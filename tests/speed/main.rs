@@ -5,6 +5,7 @@
 mod decode;
 mod kafka;
 mod latency;
+mod plugins;
 mod postgres;
 mod replica;
 mod workload;
@@ -18,7 +19,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Part = fn(u64);
 
-const PARTS: [(&str, Part); 7] = [
+const PARTS: [(&str, Part); 10] = [
     ("postgres", postgres::against_copy),
     ("decode", decode::against_raw_events),
     ("convert", kafka::against_serde),
@@ -26,6 +27,9 @@ const PARTS: [(&str, Part); 7] = [
     ("latency", |_| latency::steady_and_reloading()),
     ("replica", replica::against_a_replica),
     ("memory", postgres::memory),
+    ("plugins", plugins::against_native),
+    ("filtered", plugins::against_no_filter),
+    ("saves", |_| plugins::saves_and_starts()),
 ];
 
 fn main() {

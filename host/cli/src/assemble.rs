@@ -6,11 +6,12 @@ use std::{
 };
 
 use weir_engine::{Logic, Report};
-use weir_file::{FileLoader, FileSource};
+use weir_file::{FileSource, Files};
+use weir_keeper::Kept;
 use weir_formats::Builtin;
 use weir_kafka::{KafkaLoader, KafkaSource};
 use weir_manifest::{
-    ConverterKind, ConverterPlan, FileLoaderPlan, FilterPlan, LoaderPlan, Plan, SourcePlan,
+    ConverterKind, ConverterPlan, FileLoaderPlan, LoaderPlan, LogicPlan, Placed, Plan, SourcePlan,
 };
 use weir_model::{Converter, Loader, Result, Source};
 use weir_mysql::MySqlSource;
@@ -42,11 +43,15 @@ pub(crate) fn loader(plan: &Plan, state: &Path) -> Arc<dyn Loader> {
         LoaderPlan::File(file) => {
             let source =
                 if let SourcePlan::File(source) = &plan.source.value { Some(source) } else { None };
-            Arc::new(FileLoader::new(&plan.name, file, source, state, |path| {
-                Box::new(weir_sqlite::loader(path))
-            }))
+            Arc::new(Kept::new(&plan.name, Files::new(file, source), state))
         }
+        LoaderPlan::Plugin => Arc::new(Kept::new(&plan.name, weir_keeper::Plugin, state)),
     }
+}
+
+/// `None` for a plugin.
+pub(crate) fn builtin(plan: &ConverterPlan) -> Option<Arc<dyn Converter>> {
+    Some(Arc::new(Builtin { format: plan.format()?, wanted: plan.tables.clone() }))
 }
 
 /// Finds what Kafka's client would refuse, without connecting.
@@ -101,32 +106,24 @@ impl Plugins {
         Self { cache: Some(state.join("cache")), sandbox: OnceLock::new() }
     }
 
-    pub(crate) async fn logic(&self, plan: &Plan) -> Result<Arc<Logic>> {
-        let mut filters = Vec::new();
-        for FilterPlan { plugin, .. } in &plan.filters {
-            filters.push(
-                self.sandbox()?
-                    .filter(&plugin.value)
-                    .await
-                    .map_err(|error| error.at(&plugin.place))?,
-            );
+    pub(crate) async fn logic(&self, plan: &LogicPlan) -> Result<Arc<Logic>> {
+        let mut plugins = weir_engine::Plugins { converter: plan.converter.as_ref().and_then(builtin), ..Default::default() };
+        if let Some(ConverterPlan { kind: ConverterKind::Plugin(Placed { value, place }), tables }) = &plan.converter {
+            plugins.converter = Some(self.sandbox()?.converter(value, tables.clone()).await.map_err(|it| it.at(place))?);
         }
-        let converter: Option<Arc<dyn Converter>> = match plan.converter.clone() {
-            Some(ConverterPlan { kind: ConverterKind::Builtin(format), tables }) => {
-                Some(Arc::new(Builtin { format, wanted: tables }))
-            }
-            Some(ConverterPlan { kind: ConverterKind::Plugin(plugin), tables }) => Some(
-                self.sandbox()?
-                    .converter(&plugin.value, tables)
-                    .await
-                    .map_err(|error| error.at(&plugin.place))?,
-            ),
-            None => None,
-        };
-        Ok(Arc::new(Logic::new(plan, converter, filters)))
+        for Placed { value, place } in plan.filters.iter().map(|it| &it.plugin) {
+            plugins.filters.push(self.sandbox()?.filter(value).await.map_err(|it| it.at(place))?);
+        }
+        if let Some(Placed { value, place }) = &plan.loader {
+            plugins.loader = Some(self.sandbox()?.loader(value).await.map_err(|it| it.at(place))?);
+        }
+        for Placed { value, place } in &plan.alerters {
+            plugins.alerters.push(self.sandbox()?.alerter(value).await.map_err(|it| it.at(place))?);
+        }
+        Ok(Arc::new(Logic::new(plan, plugins)))
     }
 
-    fn sandbox(&self) -> Result<Sandbox> {
+    pub(crate) fn sandbox(&self) -> Result<Sandbox> {
         self.sandbox.get_or_init(|| Sandbox::new(self.cache.as_deref())).clone()
     }
 }

@@ -4,14 +4,17 @@ mod assemble;
 mod commands;
 mod console;
 mod manifests;
+mod sampling;
 mod subject;
 mod supervisor;
+mod taps;
 mod watcher;
+mod workbench;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{check, dead_letters, init, position, resync, run, skip, verify};
+use commands::{check, dead_letters, dev, diff, editor, init, plugin, position, resync, run, skip, tap, test, verify};
 use weir_model::Error;
 
 #[global_allocator]
@@ -32,6 +35,13 @@ enum Command {
     Position(position::Position),
     Skip(skip::Skip),
     Init(init::Init),
+    Plugin(plugin::Plugin),
+    Dev(dev::Dev),
+    Test(test::Test),
+    Tap(tap::Tap),
+    Diff(diff::Diff),
+    Schema(editor::Schema),
+    Completions(editor::Completions),
 }
 
 fn main() -> ExitCode {
@@ -39,17 +49,24 @@ fn main() -> ExitCode {
     console::start_logging();
     let outcome = tokio::runtime::Runtime::new().map_err(Error::fatal).and_then(|runtime| {
         let outcome = runtime.block_on(async {
-            let (outcome, subject) = match &command {
+            let (outcome, manifest) = match &command {
                 Command::Run(run) => return run.execute().await,
                 Command::Check(check) => return check.execute().await,
                 Command::Init(init) => return init.execute(),
-                Command::Verify(it) => (it.execute().await, &it.subject),
-                Command::Resync(it) => (it.execute().await, &it.subject),
-                Command::DeadLetters(it) => (it.execute().await, &it.subject),
-                Command::Position(it) => (it.execute().await, &it.subject),
-                Command::Skip(it) => (it.execute().await, &it.subject),
+                Command::Plugin(plugin) => return plugin.execute().await,
+                Command::Test(test) => return test.execute().await,
+                Command::Schema(schema) => return schema.execute(),
+                Command::Completions(completions) => return completions.execute(),
+                Command::Verify(it) => (it.execute().await, &it.subject.path),
+                Command::Resync(it) => (it.execute().await, &it.subject.path),
+                Command::DeadLetters(it) => (it.execute().await, &it.subject.path),
+                Command::Position(it) => (it.execute().await, &it.subject.path),
+                Command::Skip(it) => (it.execute().await, &it.subject.path),
+                Command::Dev(it) => (it.execute().await, &it.path),
+                Command::Tap(it) => (it.execute().await, &it.path),
+                Command::Diff(it) => (it.execute().await, &it.path),
             };
-            outcome.map_err(|error| console::with_commands(error, &subject.path))
+            outcome.map_err(|error| console::with_commands(error, manifest))
         });
         // A read of standard input cannot be cancelled, and must not be waited for.
         runtime.shutdown_background();

@@ -20,7 +20,7 @@ pub(crate) fn list(path: &Path) -> Result<Vec<PathBuf>> {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         (name.ends_with(".yaml") || name.ends_with(".yml"))
             && !name.starts_with('.')
-            && name != CONNECTIONS
+            && ![CONNECTIONS, weir_toolchain::DESCRIPTION].contains(&&*name)
     });
     if paths.is_empty() {
         return Err(Error::invalid(format!("{} holds no `.yaml` file", path.display()))

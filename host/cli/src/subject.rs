@@ -26,7 +26,7 @@ pub(crate) struct Subject {
 
 #[derive(clap::Args)]
 pub(crate) struct State {
-    /// Where to keep compiled plugins, and a file loader's checkpoints [default: .weir beside the manifest]
+    /// Where to keep compiled plugins, and the checkpoints of a file loader or a loader plugin [default: .weir beside the manifest]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
 }

@@ -5,13 +5,13 @@ use std::{path::PathBuf, sync::Arc};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, error, error_span, info};
-use weir_engine::{Logic, Pipeline, Progress, Proposal, Until};
+use weir_engine::{Condition, Logic, Pipeline, Progress, Proposal, Until};
 use weir_manifest::Plan;
 use weir_model::{Error, Result};
 
 use crate::{
     assemble::{self, Plugins},
-    console,
+    console, taps,
     watcher::Watcher,
 };
 
@@ -40,7 +40,16 @@ struct Loaded {
 
 impl Supervisor {
     pub(crate) async fn run(self) -> Outcome {
-        let mut outcome = Outcome { name: self.path.display().to_string(), ..Outcome::default() };
+        let outcome = Outcome { name: self.path.display().to_string(), ..Outcome::default() };
+        let (progress, end) = (outcome.progress.clone(), CancellationToken::new());
+        let supervise = async {
+            let _then_end = end.drop_guard_ref();
+            self.supervise(outcome).await
+        };
+        tokio::join!(supervise, progress.send_alerts(&end)).0
+    }
+
+    async fn supervise(&self, mut outcome: Outcome) -> Outcome {
         let mut watcher = Watcher::new();
         loop {
             let ended = self.run_until_failure(&mut watcher, &mut outcome).await;
@@ -53,6 +62,7 @@ impl Supervisor {
                 );
             }
             console::report(error);
+            outcome.progress.conditions.raise(Condition::Stopped, error);
             if !self.lasting || self.stop.run_until_cancelled(watcher.changed()).await.is_none() {
                 return outcome;
             }
@@ -96,6 +106,7 @@ impl Supervisor {
         let next = tokio::select! {
             ended = &mut running => return ended.map(|()| None),
             next = self.reload(&plan, watcher, proposals) => next,
+            never = taps::listen(&self.state, &pipeline.name, &pipeline.progress), if self.until == Until::Stopped => match never {},
             never = console::show_snapshots(&pipeline.name, &pipeline.progress) => match never {},
         };
         pipeline.stop.cancel();
@@ -134,7 +145,7 @@ impl Supervisor {
     async fn load(&self, watcher: &mut Watcher) -> Result<Loaded> {
         watcher.add(&self.path);
         let plan = weir_manifest::load(&self.path)?;
-        watcher.set(plan.plugins().map(|plugin| &plugin.path).chain([&self.path]));
-        Ok(Loaded { logic: self.plugins.logic(&plan).await?, plan })
+        watcher.set(plan.logic.plugins().map(|plugin| &plugin.path).chain([&self.path]));
+        Ok(Loaded { logic: self.plugins.logic(&plan.logic).await?, plan })
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use weir_manifest::{Mode, Plan};
 use weir_model::{
-    Assignment, Error, Event, Loader, Outlet, Placement, Reader, Result, Route, Schema, Source,
+    Assignment, Error, Event, Loader, Placement, Reader, Result, Route, Schema, Source,
     SourceTable,
 };
 
@@ -15,12 +15,10 @@ use crate::{
     Logic,
     convert::{Conversion, Turns},
     letters::Policy,
+    sample::Glimpse,
     stored::Stored,
     transform::Transform,
 };
-
-/// How much of a log is read to learn its tables, where they are not known beforehand.
-const SAMPLE_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
 pub struct Report {
@@ -74,6 +72,7 @@ pub(crate) fn refuse_loops<'a>(
     })
 }
 
+/// Learns a log's tables from its beginning.
 async fn sample(
     plan: &Plan,
     reader: Box<dyn Reader>,
@@ -87,17 +86,9 @@ async fn sample(
     let policy = Arc::new(Policy::new(plan.on_error, &stored, false));
     let (conversion, mut turns) =
         (Conversion::new(&plan.name, policy, plan.limits.message), Turns::default());
-    let (outlet, mut segments) = Outlet::new();
-    let assignment = Assignment::once(Vec::new());
-    let reading =
-        tokio_util::task::AbortOnDropHandle::new(tokio::spawn(reader.read(assignment, outlet)));
-    let (mut schemas, mut bytes) = (BTreeMap::new(), 0);
-    while bytes < SAMPLE_BYTES {
-        let Some(segment) = segments.recv().await else {
-            reading.await??;
-            break;
-        };
-        bytes += segment.bytes;
+    let mut schemas = BTreeMap::new();
+    let mut glimpse = Glimpse::new(reader, Assignment::once(Vec::new()));
+    while let Some(segment) = glimpse.next().await? {
         let (decoded, unread) =
             conversion.run(segment.content, turns.next(), logic, loader).await?;
         unread.stop.map_or(Ok(()), |(_, error)| Err(Error { blocker: None, ..error }))?;

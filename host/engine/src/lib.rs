@@ -15,7 +15,10 @@
 //! - `evolve` takes a target across a schema change, from one `shape` to the next or by a `resync`.
 //! - `letters` keeps the rows that were rejected, and `stored` reads all else that a target keeps.
 //! - `operator` and `verify` work on a pipeline from outside, and reach a running one by `request`.
+//! - `trial` runs the logic alone on a `sample`; `tap` takes one from a running pipeline.
+//! - `progress` is what others see of it, and `alerts` what they are told.
 
+mod alerts;
 mod budget;
 mod check;
 mod convert;
@@ -32,17 +35,24 @@ mod progress;
 mod reload;
 mod request;
 mod resync;
+mod sample;
 mod sequencer;
 mod session;
 mod shape;
 mod startup;
 mod stored;
+mod tap;
 mod transform;
+mod trial;
 mod verify;
 
 pub use check::{CheckedRoute, Report, check};
 pub use letters::{Letter, Sealed};
-pub use logic::Logic;
+pub use alerts::{Condition, Conditions};
+pub use logic::{Logic, Plugins};
+pub use sample::{Sample, SampleReader, SampleWriter, record};
+pub use tap::{Stage, Tap};
+pub use trial::{Edit, Mismatch, Trial, Tried, mismatches};
 pub use operator::{Operator, Standing};
 pub use pipeline::{Pipeline, Until};
 pub use progress::{Progress, Snapshot, Tally};

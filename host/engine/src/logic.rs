@@ -5,19 +5,35 @@ use std::{collections::BTreeMap, sync::Arc};
 use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 use weir_manifest::{
-    ConverterPlan, FilterPlan, Format, OnDrop, OnReload, OnSchemaChange, Plan, TableRule,
+    ConverterPlan, FilterPlan, Format, LogicPlan, Mode, OnDrop, OnReload, OnSchemaChange, Placed,
+    PluginPlan, TableRule,
 };
-use weir_model::{Converter, Filter, Loader, Placement, Result, Schema, TableName};
+use weir_model::{
+    Alerter, Converter, Filter, Loader, LoaderPlugin, Placement, Result, Schema, TableName,
+};
 
 use crate::transform::Transform;
 
+/// One for each that a [`LogicPlan`] names.
+#[derive(Default)]
+pub struct Plugins {
+    pub converter: Option<Arc<dyn Converter>>,
+    pub filters: Vec<Arc<dyn Filter>>,
+    pub loader: Option<Arc<dyn LoaderPlugin>>,
+    pub alerters: Vec<Arc<dyn Alerter>>,
+}
+
 /// Everything about a pipeline that can change while it runs.
+#[derive(Clone)]
 pub struct Logic {
     pub(crate) converter: Option<Arc<dyn Converter>>,
     /// A column that a message lacks may well be in its table.
     pub(crate) leaves_columns_out: bool,
     pub(crate) filters: Vec<(FilterPlan, Arc<dyn Filter>)>,
     pub(crate) rules: Vec<TableRule>,
+    /// With its identity, in the manifest's setting.
+    pub(crate) loader: Option<(String, Arc<dyn LoaderPlugin>)>,
+    pub(crate) alerters: Vec<Arc<dyn Alerter>>,
     pub(crate) on_drop: OnDrop,
     pub(crate) on_reload: OnReload,
     pub(crate) on_schema_change: OnSchemaChange,
@@ -26,32 +42,30 @@ pub struct Logic {
 }
 
 impl Logic {
-    /// `filters` has one entry for each of the plan's.
-    pub fn new(
-        plan: &Plan,
-        converter: Option<Arc<dyn Converter>>,
-        filters: Vec<Arc<dyn Filter>>,
-    ) -> Self {
+    pub fn new(plan: &LogicPlan, Plugins { converter, filters, loader, alerters }: Plugins) -> Self {
+        let setting = |Placed { value, .. }: &Placed<PluginPlan>| {
+            digest([format!("{:?}", (value.memory, value.time, &value.grants))])
+        };
+        let of_converter = converter.iter().zip(&plan.converter).map(|(converter, plan)| {
+            format!("{} {:?} {:?}", converter.identity(), plan.tables, plan.plugin().map(setting))
+        });
         let filters: Vec<_> = plan.filters.iter().cloned().zip(filters).collect();
         let of_filters = filters.iter().map(|(FilterPlan { plugin, tables }, filter)| {
-            let limits = (plugin.value.memory, plugin.value.time);
-            format!("{} {limits:?} {tables:?}", filter.identity())
+            format!("{} {} {tables:?}", filter.identity(), setting(plugin))
         });
         let of_rules = plan.rules.iter().map(|rule| {
             let scope: Vec<_> = rule.scope.iter().map(|column| &column.value).collect();
             format!("{} {} {:?} {scope:?}", rule.pattern.value, rule.fingerprint, rule.to)
         });
-        let Plan { on_drop, on_reload, on_schema_change, .. } = *plan;
-        let of_converter = converter.iter().zip(&plan.converter).map(
-            |(converter, ConverterPlan { tables, .. })| {
-                let limits = plan.plugins().last().map(|it| (it.memory, it.time));
-                format!("{} {tables:?} {limits:?}", converter.identity())
-            },
-        );
+        let loader = loader.zip(plan.loader.as_ref()).map(|(it, plan)| (setting(plan) + it.identity(), it));
+        let of_alerters = alerters.iter().zip(&plan.alerters).map(|(it, plan)| setting(plan) + it.identity());
+        let LogicPlan { on_drop, on_reload, on_schema_change, .. } = *plan;
         let identity = digest(
             of_converter
                 .chain(of_filters)
                 .chain(of_rules)
+                .chain(loader.iter().map(|(identity, _)| identity.clone()))
+                .chain(of_alerters)
                 .chain([format!("{on_drop:?} {on_reload:?}")]),
         );
         let leaves_columns_out =
@@ -61,11 +75,23 @@ impl Logic {
             leaves_columns_out,
             filters,
             rules: plan.rules.clone(),
+            loader,
+            alerters,
             on_drop,
             on_reload,
             on_schema_change,
             identity,
         }
+    }
+
+    /// With `where` and its first filters, and no mapping.
+    pub(crate) fn up_to(&self, filters: usize) -> Self {
+        let condition = |rule: &TableRule| {
+            let (to, add, rename, drop, key, scope) = Default::default();
+            TableRule { to, add, rename, drop, key, scope, mode: Mode::Mirror, ..rule.clone() }
+        };
+        let filters = self.filters.iter().take(filters).cloned().collect();
+        Self { filters, rules: self.rules.iter().map(condition).collect(), ..self.clone() }
     }
 
     /// The index of the rule that applies to a table.

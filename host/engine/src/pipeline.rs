@@ -13,7 +13,7 @@ use weir_manifest::{Limits, OnError, Order};
 use weir_model::{Claim, Error, ErrorKind, Loader, Result, Source};
 
 use crate::{
-    Logic, Progress, Proposal, Request, Stop,
+    Condition, Logic, Progress, Proposal, Request, Stop, Tally,
     reload::Reloader,
     session::{self, Ended, Run},
     stored,
@@ -23,6 +23,9 @@ const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(10);
 /// How long a run that is meant to end goes on trying without getting anywhere.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// How long an outage lasts before it is an alert.
+const TOLERANCE: Duration = Duration::from_secs(5);
+const RECOVERY_POLL: Duration = Duration::from_millis(250);
 
 pub struct Pipeline {
     pub name: String,
@@ -53,13 +56,17 @@ impl Pipeline {
         logic: Arc<Logic>,
         proposals: watch::Receiver<Option<Proposal>>,
     ) -> Result<()> {
-        let reloader = Reloader::new(logic, proposals, self.progress.clone());
+        let reloader = Reloader::new(logic, proposals, self);
         let mut run =
             Run { claim: claim(&self.name), fence: None, reloader, warned: BTreeSet::new() };
         let (mut outage, once) = (None::<Outage>, self.until != Until::Stopped);
         loop {
             let (began, before) = (Instant::now(), self.progress.tallies());
-            let error = match session::run(self, &mut run).await {
+            let ended = tokio::select! {
+                ended = session::run(self, &mut run) => ended,
+                never = self.note_recovery() => match never {},
+            };
+            let error = match ended {
                 Ok(Ended::ToGoOn) if !self.stop.is_cancelled() => continue,
                 Ok(_) => return Ok(()),
                 Err(error) if error.kind == ErrorKind::Transient => error,
@@ -69,13 +76,29 @@ impl Pipeline {
             if idle_but_well || self.progress.tallies() != before {
                 outage = None;
             }
-            let delay = outage.get_or_insert_with(Outage::new).delay(once, &error)?;
+            let outage = outage.get_or_insert_with(Outage::new);
+            if outage.began.elapsed() > TOLERANCE {
+                self.progress.conditions.raise(Condition::Retrying, &error.message);
+            }
+            let delay = outage.delay(once, &error)?;
             warn!("{}; trying again in {:.1} s", error.message, delay.as_secs_f64());
             let pause = Request::take_during(self, tokio::time::sleep(delay));
             if self.stop.run_until_cancelled(pause).await.is_none() {
                 return if once { Err(error) } else { Ok(()) };
             }
         }
+    }
+
+    /// A session has recovered once it has loaded a row, or has lasted.
+    async fn note_recovery(&self) -> std::convert::Infallible {
+        let rows = || self.progress.tallies().values().map(Tally::total).sum::<u64>();
+        let (began, before) = (Instant::now(), rows());
+        while rows() == before && began.elapsed() < PATIENCE {
+            tokio::time::sleep(RECOVERY_POLL).await;
+        }
+        self.progress.conditions.resolve(Condition::Retrying);
+        self.progress.conditions.resolve(Condition::Stopped);
+        std::future::pending().await
     }
 
     /// Notes what blocks the pipeline for `weir skip`, which the error offers only if that worked.

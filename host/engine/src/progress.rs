@@ -3,10 +3,12 @@
 use std::{
     collections::BTreeMap,
     ops::AddAssign,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use weir_model::{Change, Route, TableName};
+
+use crate::{Condition, Conditions, Logic, tap::Offers};
 
 /// What one route has committed in this run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,6 +26,10 @@ pub struct Tally {
 }
 
 impl Tally {
+    pub(crate) fn total(&self) -> u64 {
+        self.copied + self.inserted + self.updated + self.deleted + self.filtered + self.rejected
+    }
+
     pub(crate) fn of(&mut self, change: &Change) -> &mut u64 {
         match (change.old, change.new) {
             (None, _) => &mut self.inserted,
@@ -63,7 +69,11 @@ pub struct Snapshot {
 }
 
 #[derive(Default)]
-pub struct Progress(Mutex<State>);
+pub struct Progress {
+    pub conditions: Conditions,
+    pub(crate) offers: Offers,
+    state: Mutex<State>,
+}
 
 #[derive(Default)]
 struct State {
@@ -71,7 +81,8 @@ struct State {
     copied: u64,
     /// The rows thought to be left in each unfinished table.
     uncopied: BTreeMap<TableName, u64>,
-    reload_failed: bool,
+    /// The pipeline's name, and the logic that it has last accepted.
+    running: Option<(String, Arc<Logic>)>,
 }
 
 impl Progress {
@@ -89,18 +100,21 @@ impl Progress {
         })
     }
 
-    /// Whether the files on disk are newer than what runs, because they could not be loaded.
-    pub fn reload_failed(&self) -> bool {
-        self.state().reload_failed
+    pub(crate) fn running(&self) -> Option<(String, Arc<Logic>)> {
+        self.state().running.clone()
     }
 
-    pub(crate) fn set_reload_failed(&self, failed: bool) {
-        self.state().reload_failed = failed;
+    pub(crate) fn set_running(&self, name: &str, logic: Arc<Logic>) {
+        self.state().running = Some((name.to_owned(), logic));
     }
 
     pub(crate) fn committed(&self, tallies: impl IntoIterator<Item = (Route, Tally)>) {
         let mut state = self.state();
         for (route, tally) in tallies {
+            if tally.rejected > 0 {
+                let message = "rejected input has been set aside, which `weir dead-letters` lists";
+                self.conditions.raise(Condition::DeadLetters, message);
+            }
             *state.tallies.entry(route).or_default() += tally;
         }
     }
@@ -121,6 +135,6 @@ impl Progress {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

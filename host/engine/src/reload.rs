@@ -9,12 +9,13 @@ use tokio::sync::{mpsc, watch};
 use tracing::{error, info};
 use weir_model::{Error, ErrorKind, Loader, Result, Schema};
 
-use crate::{Logic, Progress, logic::Generation, transform::Transform};
+use crate::{Condition, Logic, Pipeline, Progress, logic::Generation, transform::Transform};
 
 /// What the pipeline's files now hold, or why they could not be loaded.
 pub type Proposal = Result<Arc<Logic>>;
 
 pub(crate) struct Reloader {
+    pipeline: String,
     accepted: Arc<Logic>,
     proposals: watch::Receiver<Option<Proposal>>,
     /// Received but not yet judged. It outlives a session that ends meanwhile.
@@ -26,9 +27,11 @@ impl Reloader {
     pub(crate) fn new(
         accepted: Arc<Logic>,
         proposals: watch::Receiver<Option<Proposal>>,
-        progress: Arc<Progress>,
+        Pipeline { name, progress, .. }: &Pipeline,
     ) -> Self {
-        Self { accepted, proposals, pending: None, progress }
+        progress.set_running(name, accepted.clone());
+        progress.conditions.resolve(Condition::ReloadFailed);
+        Self { pipeline: name.clone(), accepted, proposals, pending: None, progress: progress.clone() }
     }
 
     pub(crate) fn accepted(&self) -> &Logic {
@@ -95,12 +98,20 @@ impl Reloader {
             Some(Err(error)) => Err(error),
         };
         self.pending = None;
-        self.progress.set_reload_failed(verdict.is_err());
         match &verdict {
-            Ok(Some(generation)) => self.accepted = generation.logic.clone(),
+            Ok(Some(generation)) => {
+                self.accepted = generation.logic.clone();
+                self.progress.set_running(&self.pipeline, self.accepted.clone());
+            }
             Ok(None) => info!("the files match what is running"),
-            Err(cause) => error!("reload failed, so the previous version goes on: {cause}"),
+            Err(cause) => {
+                let message = format!("reload failed, so the previous version goes on: {cause}");
+                error!("{message}");
+                self.progress.conditions.raise(Condition::ReloadFailed, message);
+                return Ok(None);
+            }
         }
-        Ok(verdict.unwrap_or_default())
+        self.progress.conditions.resolve(Condition::ReloadFailed);
+        verdict
     }
 }

@@ -9,7 +9,7 @@ use weir_manifest::Order;
 use weir_model::{Claim, Fence, Lookup, Outlet, Rest, Result, Segment};
 
 use crate::{
-    Pipeline, Request, Until,
+    Pipeline, Progress, Request, Until,
     budget::Budget,
     convert::{Conversion, Turns},
     letters::Replay,
@@ -65,6 +65,7 @@ pub(crate) async fn run(pipeline: &Pipeline, run: &mut Run) -> Result<Ended> {
         lookup,
         budget,
         items,
+        progress: pipeline.progress.clone(),
     };
 
     // Whichever way a feed ends, it closes `items`, and the sequencer loads what came before.
@@ -114,6 +115,7 @@ struct Dispatcher {
     lookup: Option<Arc<dyn Lookup>>,
     budget: Budget,
     items: mpsc::Sender<Item>,
+    progress: Arc<Progress>,
 }
 
 impl Dispatcher {
@@ -154,6 +156,7 @@ impl Dispatcher {
         let (generation, conversion, lookup) =
             (self.generation.clone(), self.conversion.clone(), self.lookup.clone());
         let (Segment { end, open, content, .. }, turn) = (segment, self.turns.next());
+        self.progress.offers.content(&content);
         let work = async move {
             let (decoded, unread) =
                 conversion.run(content, turn, &generation.logic, Some(&*generation.loader)).await?;

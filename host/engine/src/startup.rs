@@ -123,6 +123,7 @@ pub(crate) async fn start(pipeline: &Pipeline, run: &mut Run) -> Result<Started>
             &Vec::from_iter(bound.iter().map(|it| &it.transform)),
         ));
     }
+    lanes.switch(&generation.logic).await?;
     for table in &bound {
         ledger.adopt(table, &mut lanes).await?;
     }

@@ -1,12 +1,11 @@
 //! Which keys each type of source and loader takes.
 
-use serde_saphyr::Spanned;
 use weir_model::{Error, Place, Result};
 
 use crate::{
     ConverterPlan, FileSourcePlan, LoaderPlan, MySqlSourcePlan, Placed, ServerUrl, SourcePlan,
     Start, TablePattern,
-    raw::{self, LoaderKind, Snapshot, SourceKind, Text},
+    raw::{self, LoaderKind, Snapshot, SourceKind, Spanned, Text},
     resolve::Resolver,
 };
 
@@ -130,7 +129,13 @@ impl Resolver<'_> {
         }
     }
 
-    pub(crate) fn loader(&self, loader: &raw::Loader) -> Result<Placed<LoaderPlan>> {
+    /// The database that a source's tables are in unless they name another.
+    pub(crate) fn home(&self, source: &raw::Source) -> Option<String> {
+        self.url(source.url.as_ref()?, MYSQL).ok()?.database()
+    }
+
+    pub(crate) fn loader(&self, whole: &Spanned<raw::Loader>) -> Result<Placed<LoaderPlan>> {
+        let loader = &whole.value;
         let raw::Loader {
             kind,
             on_unfit,
@@ -142,6 +147,10 @@ impl Resolver<'_> {
             properties,
             format,
             schemas,
+            plugin,
+            config,
+            limits,
+            allow,
         } = loader;
         let given = [
             self.given("on_unfit", on_unfit),
@@ -153,7 +162,20 @@ impl Resolver<'_> {
             self.given("properties", properties),
             self.given("format", format),
             self.given("schemas", schemas),
+            self.given("plugin", plugin),
+            self.given("config", config),
+            self.given("limits", limits),
+            self.given("allow", allow),
         ];
+        let Some(kind) = kind else {
+            let plugin = plugin.as_ref().ok_or_else(|| {
+                Error::invalid("the key `type` is missing")
+                    .help("add `type:`, or `plugin:` for a loader of your own")
+                    .at(&self.place(whole))
+            })?;
+            self.refuse(&given, &["plugin", "config", "limits", "allow"], "a loader plugin")?;
+            return Ok(Placed { value: LoaderPlan::Plugin, place: self.place(plugin) });
+        };
         let place = self.place(kind);
         let value = match kind.value.0 {
             LoaderKind::Postgres => {

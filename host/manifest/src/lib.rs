@@ -1,15 +1,18 @@
 //! YAML in, a checked [`Plan`] out.
 //!
-//! `raw` mirrors the file and keeps each value's place. `resolve`, `endpoints` and `messages` fill in defaults
+//! `raw` mirrors the file and keeps each value's place. `resolve` and the modules beside it fill in defaults
 //! and refuse what cannot work, so nothing after this crate meets YAML or a missing setting.
 
+mod cases;
 mod endpoints;
 mod expr;
+mod grants;
 mod messages;
 mod pattern;
 mod plan;
 mod raw;
 mod resolve;
+mod role;
 mod secrets;
 mod start;
 mod template;
@@ -17,6 +20,8 @@ mod variables;
 
 use std::{io::Read, path::Path};
 
+pub use cases::{Case, ExpectedRow, Input, Suite};
+pub use grants::{Endpoint, Folder, Grants};
 pub use expr::{Arithmetic, Comparison, Expr, Function};
 pub use messages::{
     Cluster, Encoding, FileLoaderPlan, Format, KafkaLoaderPlan, KafkaSourcePlan, KafkaStart,
@@ -24,6 +29,7 @@ pub use messages::{
 };
 pub use pattern::{TablePattern, TableSet};
 pub use plan::*;
+pub use role::Role;
 pub use secrets::ServerUrl;
 pub use start::Start;
 pub use template::{Part, Template};
@@ -32,6 +38,24 @@ use weir_model::{Error, Result};
 const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 
 pub fn load(path: &Path) -> Result<Plan> {
+    parse(path, &read(path)?, &|name| std::env::var(name).ok(), |resolver, it| resolver.plan(it))
+}
+
+/// Needs no variable to be set, and does not look at the source or the loader.
+pub fn load_tests(path: &Path) -> Result<Suite> {
+    parse(path, &read(path)?, &|name| std::env::var(name).ok(), |mut resolver, manifest| {
+        resolver.variables.is_lenient = true;
+        resolver.suite(&manifest)
+    })
+}
+
+/// Describes a manifest, for editors.
+pub fn json_schema() -> serde_json::Value {
+    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    generator.into_root_schema_for::<raw::Manifest>().to_value()
+}
+
+fn read(path: &Path) -> Result<String> {
     let mut text = String::new();
     let size = std::fs::File::open(path)
         .and_then(|file| file.take(MAX_MANIFEST_BYTES + 1).read_to_string(&mut text))
@@ -43,18 +67,23 @@ pub fn load(path: &Path) -> Result<Plan> {
         return Err(Error::invalid(format!("{} is over 1 MiB", path.display()))
             .help("split it into several pipelines, or match tables by globs"));
     }
-    parse(path, &text, &|name| std::env::var(name).ok())
+    Ok(text)
 }
 
 /// Reads `text` as if it were the file at `path`, looking variables up in `environment`.
-fn parse(path: &Path, text: &str, environment: variables::Environment<'_>) -> Result<Plan> {
+fn parse<T>(
+    path: &Path,
+    text: &str,
+    environment: variables::Environment<'_>,
+    resolve: impl FnOnce(resolve::Resolver<'_>, raw::Manifest) -> Result<T>,
+) -> Result<T> {
     let text = text.trim_start_matches('\u{feff}');
     if text.trim().is_empty() {
         return Err(Error::invalid(format!("{} is empty", path.display()))
             .help("`weir init DIR` writes an example"));
     }
     let resolver = resolve::Resolver::new(path, text, environment);
-    let plan = raw::parse(text, &resolver).and_then(|manifest| resolver.plan(manifest));
+    let plan = raw::parse(text, &resolver).and_then(|manifest| resolve(resolver, manifest));
     // A message may quote a URL that stood in the wrong place.
     plan.map_err(|error| Error { message: secrets::blank(&error.message), ..error })
 }

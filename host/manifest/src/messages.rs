@@ -2,21 +2,21 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_saphyr::Spanned;
 use weir_model::{Error, Place, Result, TableName, Unwritable};
 
 use crate::{
     ConverterKind, ConverterPlan, OnUnfit, Start, TablePattern, Template,
     endpoints::require,
-    raw::{self, Text},
+    raw::{self, Spanned, Text},
     resolve::Resolver,
     secrets,
 };
 
 const DEFAULT_TOPIC: &str = "{database}.{table}";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Format {
     CanalJson,
@@ -147,9 +147,9 @@ impl Resolver<'_> {
             };
         };
         let kind = match &given.value {
-            raw::Converter::Format(format) => ConverterKind::Builtin(*format),
-            raw::Converter::Plugin(it) => {
-                ConverterKind::Plugin(self.plugin(&it.plugin, &it.config, &it.limits, &it.allow)?)
+            raw::Either::Word(format) => ConverterKind::Builtin(format.0),
+            raw::Either::Keys(it) => {
+                ConverterKind::Plugin(self.plugin(&it.plugin, &it.config, it.limits.as_ref(), &it.allow)?)
             }
         };
         Ok(Some(ConverterPlan {

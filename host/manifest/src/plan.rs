@@ -2,11 +2,12 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_model::Place;
 
 use crate::{
-    Expr, FileLoaderPlan, Format, KafkaLoaderPlan, KafkaSourcePlan, ServerUrl, Start, TablePattern,
+    Expr, FileLoaderPlan, Format, Grants, KafkaLoaderPlan, KafkaSourcePlan, ServerUrl, Start, TablePattern,
     TableSet, Template,
 };
 
@@ -14,35 +15,51 @@ use crate::{
 pub struct Plan {
     pub name: String,
     pub source: Placed<SourcePlan>,
+    pub logic: LogicPlan,
+    pub loader: Placed<LoaderPlan>,
+    pub order: Order,
+    pub on_error: OnError,
+    pub limits: Limits,
+}
+
+/// The user's plugins and rules.
+#[derive(Clone, Debug, Default)]
+pub struct LogicPlan {
     /// Only for a source of messages.
     pub converter: Option<ConverterPlan>,
     pub filters: Vec<FilterPlan>,
     pub rules: Vec<TableRule>,
-    pub loader: Placed<LoaderPlan>,
-    pub order: Order,
-    pub on_error: OnError,
+    /// Only for [`LoaderPlan::Plugin`].
+    pub loader: Option<Placed<PluginPlan>>,
+    pub alerters: Vec<Placed<PluginPlan>>,
     pub on_drop: OnDrop,
     pub on_reload: OnReload,
     pub on_schema_change: OnSchemaChange,
-    pub limits: Limits,
+}
+
+impl LogicPlan {
+    pub fn plugins(&self) -> impl Iterator<Item = &PluginPlan> {
+        let converter = self.converter.as_ref().and_then(ConverterPlan::plugin);
+        let filters = self.filters.iter().map(|it| &it.plugin);
+        converter.into_iter().chain(filters).chain(&self.loader).chain(&self.alerters).map(|it| &it.value)
+    }
+
+    /// Without the plugins that write to the outside.
+    #[must_use]
+    pub fn inward(&self) -> Self {
+        Self { loader: None, alerters: Vec::new(), ..self.clone() }
+    }
 }
 
 impl Plan {
-    pub fn plugins(&self) -> impl Iterator<Item = &PluginPlan> {
-        let converter = match self.converter.as_ref().map(|it| &it.kind) {
-            Some(ConverterKind::Plugin(plugin)) => Some(plugin),
-            _ => None,
-        };
-        self.filters.iter().map(|it| &it.plugin).chain(converter).map(|it| &it.value)
-    }
-
     /// Whether a running pipeline can become `other` without reconnecting.
     pub fn connects_like(&self, other: &Self) -> bool {
         self.name == other.name
             && self.source.value == other.source.value
             && self.loader.value == other.loader.value
             && (self.order, self.limits) == (other.order, other.limits)
-            && (self.on_error, self.on_schema_change) == (other.on_error, other.on_schema_change)
+            && self.on_error == other.on_error
+            && self.logic.on_schema_change == other.logic.on_schema_change
     }
 }
 
@@ -95,6 +112,10 @@ pub enum ConverterKind {
 }
 
 impl ConverterPlan {
+    pub fn plugin(&self) -> Option<&Placed<PluginPlan>> {
+        if let ConverterKind::Plugin(plugin) = &self.kind { Some(plugin) } else { None }
+    }
+
     pub fn format(&self) -> Option<Format> {
         if let ConverterKind::Builtin(format) = self.kind { Some(format) } else { None }
     }
@@ -107,10 +128,12 @@ pub enum LoaderPlan {
     MySql(ServerUrl),
     Kafka(KafkaLoaderPlan),
     File(FileLoaderPlan),
+    /// Which one is part of the logic, as it can be swapped while the pipeline runs.
+    Plugin,
 }
 
 /// What becomes of a value that the target has no way to hold.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnUnfit {
     #[default]
@@ -133,6 +156,22 @@ pub struct PluginPlan {
     pub memory: usize,
     /// The longest that one call may take.
     pub time: Duration,
+    pub grants: Grants,
+}
+
+impl PluginPlan {
+    /// With no config and no grants, and the default limits.
+    pub fn new(path: PathBuf) -> Self {
+        let (memory, time) = (256 << 20, Duration::from_secs(10));
+        Self { path, config: "{}".to_owned(), memory, time, grants: Grants::default() }
+    }
+
+    /// Its file's name, after its folder's if that is all that tells it from others.
+    pub fn name(&self) -> String {
+        let names = if self.path.ends_with("plugin.wasm") { 2 } else { 1 };
+        let skipped = self.path.components().count().saturating_sub(names);
+        PathBuf::from_iter(self.path.components().skip(skipped)).display().to_string()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -152,7 +191,7 @@ pub struct TableRule {
 }
 
 /// What a target table holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
     /// The source's rows.
@@ -165,7 +204,7 @@ pub enum Mode {
 }
 
 /// What becomes of rows that a filter or the target rejects.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnError {
     #[default]
@@ -174,7 +213,7 @@ pub enum OnError {
 }
 
 /// What becomes of a target table when its source table is dropped.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnDrop {
     #[default]
@@ -182,7 +221,7 @@ pub enum OnDrop {
     Drop,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Order {
     /// Each target table sees its changes in source order. Tables load in parallel.
@@ -193,7 +232,7 @@ pub enum Order {
 }
 
 /// What becomes of the rows that older filters and rules made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnReload {
     #[default]
@@ -202,7 +241,7 @@ pub enum OnReload {
 }
 
 /// What a change to a source table's columns does to its targets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum OnSchemaChange {
     #[default]

@@ -8,13 +8,13 @@ use std::{
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
-use serde_saphyr::{Location, Spanned};
+use serde_saphyr::Location;
 use weir_model::{Document, Error, Place, Result};
 
 use crate::{
-    Expr, FilterPlan, Limits, Placed, Plan, PluginPlan, TablePattern, TableRule, TableSet,
+    Expr, FilterPlan, Limits, LogicPlan, Suite, Placed, Plan, PluginPlan, TablePattern, TableRule, TableSet,
     Template,
-    raw::{self, Text},
+    raw::{self, Spanned, Text},
     secrets,
     variables::{Environment, Variables},
 };
@@ -22,8 +22,6 @@ use crate::{
 const MIB: usize = 1 << 20;
 const DEFAULT_PIPELINE_MEMORY: usize = 128 * MIB;
 const DEFAULT_MESSAGE: usize = 64 * MIB;
-const DEFAULT_PLUGIN_MEMORY: usize = 256 * MIB;
-const DEFAULT_PLUGIN_TIME: Duration = Duration::from_secs(10);
 const MAX_NAME_BYTES: usize = 200;
 
 pub(crate) struct Resolver<'a> {
@@ -36,31 +34,45 @@ impl<'a> Resolver<'a> {
     pub(crate) fn new(path: &'a Path, text: &str, environment: Environment<'a>) -> Self {
         let document = Document { name: path.display().to_string(), text: secrets::blank(text) };
         let folder = path.parent().unwrap_or(Path::new(""));
-        Self { path, document: Arc::new(document), variables: Variables { folder, environment } }
+        Self { path, document: Arc::new(document), variables: Variables { folder, environment, is_lenient: false } }
     }
 
     pub(crate) fn plan(&self, manifest: raw::Manifest) -> Result<Plan> {
-        let filters = manifest.filters.into_iter().flatten().map(|filter| self.filter(filter));
-        let (name, given) = (self.name(manifest.name.as_ref())?, &manifest.converter);
-        let converter = self.converter(&manifest.source, given.as_ref())?;
+        let (name, logic) = (self.name(manifest.name.as_ref())?, self.logic(&manifest)?);
+        let given = self.given("converter", &manifest.converter);
         Ok(Plan {
-            source: self.source(
-                &manifest.source,
-                &name,
-                self.given("converter", given),
-                converter.as_ref(),
-            )?,
+            source: self.source(&manifest.source, &name, given, logic.converter.as_ref())?,
             name,
-            converter,
-            filters: filters.collect::<Result<_>>()?,
-            rules: manifest.tables.iter().flatten().map(|t| self.rule(t)).collect::<Result<_>>()?,
+            logic,
             loader: self.loader(&manifest.loader)?,
             order: manifest.order.map(|order| order.0).unwrap_or_default(),
             on_error: manifest.on_error.map(|word| word.0).unwrap_or_default(),
+            limits: self.limits(&manifest.limits.unwrap_or_default())?,
+        })
+    }
+
+    pub(crate) fn suite(&self, manifest: &raw::Manifest) -> Result<Suite> {
+        let database = self.home(&manifest.source).unwrap_or_default();
+        let cases = manifest.tests.iter().flatten().map(|test| self.case(test, &database));
+        Ok(Suite { name: self.name(manifest.name.as_ref())?, logic: self.logic(manifest)?, cases: cases.collect::<Result<_>>()? })
+    }
+
+    fn logic(&self, manifest: &raw::Manifest) -> Result<LogicPlan> {
+        let filters = manifest.filters.iter().flatten().map(|filter| self.filter(filter));
+        let raw::Loader { plugin, config, limits, allow, .. } = &manifest.loader.value;
+        let limits = limits.as_ref().map(|it| &it.value);
+        let alerters = manifest.alerts.iter().flatten();
+        Ok(LogicPlan {
+            converter: self.converter(&manifest.source, manifest.converter.as_ref())?,
+            filters: filters.collect::<Result<_>>()?,
+            rules: manifest.tables.iter().flatten().map(|t| self.rule(t)).collect::<Result<_>>()?,
+            loader: plugin.as_ref().map(|path| self.plugin(path, config, limits, allow)).transpose()?,
+            alerters: alerters
+                .map(|it| self.plugin(&it.plugin, &it.config, it.limits.as_ref(), &it.allow))
+                .collect::<Result<_>>()?,
             on_drop: manifest.on_drop.map(|word| word.0).unwrap_or_default(),
             on_reload: manifest.on_reload.map(|word| word.0).unwrap_or_default(),
             on_schema_change: manifest.on_schema_change.map(|word| word.0).unwrap_or_default(),
-            limits: self.limits(&manifest.limits.unwrap_or_default())?,
         })
     }
 
@@ -91,9 +103,9 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    fn filter(&self, filter: raw::Filter) -> Result<FilterPlan> {
+    fn filter(&self, filter: &raw::Filter) -> Result<FilterPlan> {
         Ok(FilterPlan {
-            plugin: self.plugin(&filter.plugin, &filter.config, &filter.limits, &filter.allow)?,
+            plugin: self.plugin(&filter.plugin, &filter.config, filter.limits.as_ref(), &filter.allow)?,
             tables: self.table_set(&filter.tables, TablePattern::parse)?,
         })
     }
@@ -102,31 +114,21 @@ impl<'a> Resolver<'a> {
         &self,
         path: &Text,
         config: &Option<raw::Config>,
-        limits: &Option<raw::PluginLimits>,
-        allow: &Option<raw::Grants>,
+        limits: Option<&raw::PluginLimits>,
+        allow: &Option<Spanned<raw::Grants>>,
     ) -> Result<Placed<PluginPlan>> {
-        if let Some(grant) =
-            allow.iter().flat_map(|it| [&it.http, &it.dirs, &it.env]).flatten().next()
-        {
-            return Err(Error::invalid("this version of weir grants a plugin nothing")
-                .help("pass what the plugin needs in `config`")
-                .at(&self.place(grant)));
+        let mut plugin = PluginPlan::new(self.file(path)?);
+        if let Some(config) = config {
+            let expanded = self.expand_json(config.value.clone().into());
+            plugin.config = expanded.map_err(|error| error.at(&self.place(config)))?.to_string();
         }
-        let config = match config {
-            Some(config) => self
-                .expand_json(config.value.clone().into())
-                .map_err(|error| error.at(&self.place(config)))?,
-            None => json!({}),
-        };
-        let none = raw::PluginLimits::default();
-        let limits = limits.as_ref().unwrap_or(&none);
-        let memory = self.read_optional(&limits.memory, |text| size(text, MIB))?;
-        let plugin = PluginPlan {
-            path: self.file(path)?,
-            config: config.to_string(),
-            memory: memory.unwrap_or(DEFAULT_PLUGIN_MEMORY),
-            time: self.read_optional(&limits.time, duration)?.unwrap_or(DEFAULT_PLUGIN_TIME),
-        };
+        if let Some(raw::PluginLimits { memory, time }) = limits {
+            plugin.memory = self.read_optional(memory, |text| size(text, MIB))?.unwrap_or(plugin.memory);
+            plugin.time = self.read_optional(time, duration)?.unwrap_or(plugin.time);
+        }
+        if let Some(allow) = allow {
+            plugin.grants = self.grants(&allow.value)?;
+        }
         Ok(Placed { value: plugin, place: self.place(path) })
     }
 

@@ -34,7 +34,7 @@ limits: { rows_per_second: 50000, memory: 256MiB }
 
 fn plan(text: &str) -> Result<Plan> {
     let environment = |name: &str| (name == "DB_PASSWORD").then(|| "p@ss/w#rd: ${X}".to_owned());
-    parse(Path::new("etc/users.yaml"), text, &environment)
+    parse(Path::new("etc/users.yaml"), text, &environment, |resolver, it| resolver.plan(it))
 }
 
 fn refusal(from: &str, to: &str) -> Error {
@@ -49,11 +49,11 @@ fn every_key_reaches_the_plan() {
     let SourcePlan::MySql(source) = &plan.source.value else { panic!("not MySQL") };
     let selects = |database, table| source.tables.contains(&TableName::new(database, table));
     assert!(selects("shop", "T_USER") && selects("crm", "leads") && !selects("crm", "t_user"));
-    let plugin = &plan.filters[0].plugin.value;
+    let plugin = &plan.logic.filters[0].plugin.value;
     assert_eq!(plugin.path, Path::new("etc/mask.wasm"));
     assert_eq!(plugin.config, r#"{"columns":["email"],"country":"no","region":"eu"}"#);
     assert_eq!((plugin.memory, plugin.time.as_secs()), (64 << 20, 2));
-    let shard = plan.rules[0].add[0].1.constant_for(&TableName::new("shop", "t_user"));
+    let shard = plan.logic.rules[0].add[0].1.constant_for(&TableName::new("shop", "t_user"));
     assert_eq!(shard.as_deref(), Some("eu/shop"));
     assert_eq!(
         plan.limits,
@@ -125,8 +125,8 @@ fn a_file_saved_on_windows_reads_the_same() {
     let saved = format!("\u{feff}{}", WHOLE.replace('\n', "\r\n"));
     let (clean, saved) = (plan(WHOLE).unwrap(), plan(&saved).unwrap());
     assert!(saved.connects_like(&clean));
-    assert_eq!(saved.rules[0].fingerprint, clean.rules[0].fingerprint);
-    assert_eq!(saved.rules[0].drop[0].place.line_and_column(), (22, 12));
+    assert_eq!(saved.logic.rules[0].fingerprint, clean.logic.rules[0].fingerprint);
+    assert_eq!(saved.logic.rules[0].drop[0].place.line_and_column(), (22, 12));
 }
 
 #[test]

@@ -13,9 +13,13 @@ pub(crate) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 /// A colon stays, so that one variable can hold `user:password`.
 const CREDENTIALS: &AsciiSet = &NON_ALPHANUMERIC.remove(b':');
 
+const UNSET: &str = "unset";
+
 pub(crate) struct Variables<'a> {
     pub folder: &'a Path,
     pub environment: Environment<'a>,
+    /// A variable or a file that is missing gives [`UNSET`].
+    pub is_lenient: bool,
 }
 
 impl Variables<'_> {
@@ -57,16 +61,24 @@ impl Variables<'_> {
     fn look_up(&self, reference: &str) -> Result<String> {
         if let Some(path) = reference.strip_prefix("file:") {
             let text = std::fs::read_to_string(self.folder.join(path))
-                .map_err(|error| Error::invalid(format!("cannot read {path}: {error}")))?;
+                .or_else(|error| self.missing(Error::invalid(format!("cannot read {path}: {error}"))))?;
             return Ok(text.trim_end_matches(['\r', '\n']).to_owned());
         }
         if let Some((name, default)) = reference.split_once(":-") {
             let value = (self.environment)(name).filter(|value| !value.is_empty());
             return Ok(value.unwrap_or_else(|| default.to_owned()));
         }
-        (self.environment)(reference).ok_or_else(|| {
-            Error::invalid(format!("the variable {reference} is not set"))
-                .help(format!("export it, or give a default: `${{{reference}:-value}}`"))
+        self.require(reference).map_err(|error| {
+            error.help(format!("export it, or give a default: `${{{reference}:-value}}`"))
         })
+    }
+
+    pub(crate) fn require(&self, name: &str) -> Result<String> {
+        let unset = || self.missing(Error::invalid(format!("the variable {name} is not set")));
+        (self.environment)(name).map_or_else(unset, Ok)
+    }
+
+    fn missing(&self, error: Error) -> Result<String> {
+        if self.is_lenient { Ok(UNSET.to_owned()) } else { Err(error) }
     }
 }

@@ -5,6 +5,7 @@
 //! A [`Filter`] turns images into images, and a
 //! [`Loader`] commits the resulting changes together with a [`Checkpoint`].
 
+mod alert;
 mod array;
 mod batch;
 mod checkpoint;
@@ -12,6 +13,7 @@ mod error;
 mod events;
 mod filter;
 mod lineage;
+mod literal;
 mod loader;
 mod message;
 pub mod names;
@@ -19,11 +21,15 @@ mod origin;
 mod position;
 mod rows;
 mod schema;
+mod sink;
 mod source;
 pub mod text;
 mod typing;
 mod value;
 
+pub use alert::{Alert, Alerter, Severity};
+pub use literal::Literal;
+pub use sink::{LoaderPlugin, Sink};
 pub use array::{Array, ArrayBuilder, Layout};
 pub use batch::{Batch, BatchBuilder, Change, Stamp};
 pub use checkpoint::{CHECKPOINT_FORMAT, Checkpoint, CopyState, Cursor, Resync, Route};
@@ -36,7 +42,7 @@ pub use loader::{
     Unwritable, Write, Writer,
 };
 pub use message::{Converted, Converter, Cut, Known, Message, Messages, Sketch, Tables};
-pub use origin::{Origin, Provenance, Site, Speller};
+pub use origin::{Ordinals, Origin, Provenance, Site, Speller};
 pub use position::{Position, TransactionId};
 pub use rows::{Absence, Rows};
 pub use schema::{Column, NativeType, Schema, TableName, Type};

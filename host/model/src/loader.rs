@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use async_trait::async_trait;
 use tokio::sync::mpsc;
 
-use crate::{Batch, Error, Provenance, Reshape, Reshaped, Result, Route, Rows, Schema, Stamp};
+use crate::{Batch, Error, Provenance, Reshape, Reshaped, Result, Route, Rows, Schema, Sink, Stamp};
 
 pub const DEAD_LETTERS: &str = "_weir_dead_letters";
 
@@ -102,6 +102,11 @@ pub trait Writer: Send {
 
     /// Removes a table's rows within a scope, and the table itself if there is none. Likewise.
     async fn discard(&mut self, _table: &str, _scope: &Scope) -> Result<()> {
+        Ok(())
+    }
+
+    /// For a loader that is a plugin: flushes the sink that it has, and sends later rows to this one.
+    async fn switch(&mut self, _sink: Box<dyn Sink>) -> Result<()> {
         Ok(())
     }
 

@@ -37,6 +37,25 @@ pub struct Site {
 pub struct Provenance {
     pub table: TableName,
     pub origin: Arc<Origin>,
+    pub ordinals: Ordinals,
+}
+
+/// Numbers a source table's changes within their transactions, however the log was cut into segments.
+#[derive(Clone, Debug, Default)]
+pub struct Ordinals {
+    /// Of all the changes in one event, in order.
+    pub stamps: Arc<[Stamp]>,
+    /// How many the first one's transaction had before it.
+    pub earlier: u64,
+}
+
+impl Ordinals {
+    /// Counts from 0. `None` for a change that is not one of these.
+    pub fn of(&self, stamp: Stamp) -> Option<u64> {
+        let index = self.stamps.binary_search_by_key(&stamp.order, |it| it.order).ok()?;
+        let first = self.stamps.partition_point(|it| it.transaction < stamp.transaction);
+        Some(index.checked_sub(first)? as u64 + if first == 0 { self.earlier } else { 0 })
+    }
 }
 
 impl Origin {

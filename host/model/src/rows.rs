@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt::Write, sync::Arc};
 
 use arrow_array::UInt32Array;
 
-use crate::{Array, Result, Schema, Value};
+use crate::{Array, Literal, Result, Schema, Value};
 
 /// Columns of equal length. Cloning shares them.
 #[derive(Clone, Debug)]
@@ -138,6 +138,14 @@ impl Rows {
         let mut identity = Vec::new();
         self.write_identity(row, columns, &mut identity);
         identity
+    }
+
+    pub fn literals(&self, row: u32, schema: &Schema) -> Vec<Literal> {
+        let cell = |(index, column): (usize, &crate::Column)| match self.has(row, index) {
+            true => Literal::of(self.get(row, index), column.ty),
+            false => Literal::Absent,
+        };
+        schema.columns.iter().enumerate().map(cell).collect()
     }
 
     /// Names a row in a message, as in `id = 7, kind = "a"`.

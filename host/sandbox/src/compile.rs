@@ -1,13 +1,17 @@
 //! From a file to a linked component.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{fmt::Display, fs::File, io::Read, path::Path};
 
 use sha2::{Digest, Sha256};
+use wasi_preview1_component_adapter_provider::{
+    WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME as ADAPTER_NAME,
+    WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER as ADAPTER,
+};
 use wasmtime::component::{Component, InstancePre, Linker};
 use weir_model::{Error, Result};
-use wit_component::ComponentEncoder;
+use wit_component::{ComponentEncoder, StringEncoding};
 
-use crate::instance::Host;
+use crate::{Inventory, instance::Host};
 
 const MAX_PLUGIN_BYTES: u64 = 256 << 20;
 const MAGIC: &[u8] = b"\0asm";
@@ -15,40 +19,54 @@ const CORE_MODULE: &[u8] = b"\0asm\x01\0\0\0";
 
 pub(crate) struct Compiled {
     pub linked: InstancePre<Host>,
+    pub inventory: Inventory,
     /// Has taken in the file's bytes.
     pub hasher: Sha256,
 }
 
 pub(crate) fn compile(linker: &Linker<Host>, path: &Path) -> Result<Compiled> {
-    let mut bytes = read(path)?;
+    let bytes = read(path)?;
     let hasher = Sha256::new_with_prefix(&bytes);
-    let damaged = |cause: String| {
-        Error::invalid(format!("it is not a whole, valid plugin: {cause}"))
-            .help("build it again, for `wasm32-wasip2`, and let the build or the copy finish")
-    };
-    if bytes.starts_with(CORE_MODULE) {
-        let wrapped = ComponentEncoder::default()
-            .validate(true)
-            .module(&bytes)
-            .and_then(|mut it| it.encode());
-        bytes = wrapped.map_err(|error| damaged(format!("{error:#}")))?;
-    }
-    let component = Component::from_binary(linker.engine(), &bytes)
-        .map_err(|error| damaged(format!("{error:#}")))?;
+    let bytes = wrap(bytes)?;
+    let component = Component::from_binary(linker.engine(), &bytes).map_err(damaged)?;
     let linked = linker.instantiate_pre(&component).map_err(|error| {
         Error::invalid(format!("it needs what weir does not offer: {error:#}"))
-            .help("a plugin may import `weir:plugin@1.0.0` and WASI 0.2")
+            .help("a plugin may import `weir:plugin@1.0.0`, which has HTTP, and WASI 0.2 but for `wasi:http`")
     })?;
-    Ok(Compiled { linked, hasher })
+    Ok(Compiled { linked, inventory: Inventory::of(&bytes)?, hasher })
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
+/// Makes a component of a core module that implements the one world in the folder `wit`.
+pub fn componentize(mut module: Vec<u8>, wit: &Path) -> Result<Vec<u8>> {
+    let mut resolve = wit_parser::Resolve::new();
+    let (package, _) = resolve.push_dir(wit).map_err(damaged)?;
+    let world = resolve.select_world(&[package], None).map_err(damaged)?;
+    wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)
+        .map_err(damaged)?;
+    wrap(module)
+}
+
+/// A core module names its world in a section of its own, and may call WASI 0.1.
+pub(crate) fn wrap(bytes: Vec<u8>) -> Result<Vec<u8>> {
+    if !bytes.starts_with(CORE_MODULE) {
+        return Ok(bytes);
+    }
+    let encoder = ComponentEncoder::default().validate(true).module(&bytes);
+    encoder.and_then(|it| it.adapter(ADAPTER_NAME, ADAPTER)?.encode()).map_err(damaged)
+}
+
+pub(crate) fn damaged(cause: impl Display) -> Error {
+    Error::invalid(format!("it is not a whole, valid plugin: {cause:#}"))
+        .help("build it again with `weir plugin build`, and let the build or the copy finish")
+}
+
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let size =
         File::open(path).and_then(|file| file.take(MAX_PLUGIN_BYTES + 1).read_to_end(&mut bytes));
     let size = size.map_err(|error| {
         Error::invalid(format!("cannot read {}: {error}", path.display()))
-            .help("the path is relative to the manifest")
+            .help("`weir plugin build DIR` writes DIR/plugin.wasm; in a manifest, the path is relative to that file")
     })?;
     let fault = match size as u64 {
         0 => "the file is empty",
@@ -56,6 +74,5 @@ fn read(path: &Path) -> Result<Vec<u8>> {
         _ if !bytes.starts_with(MAGIC) => "the file is not WebAssembly",
         _ => return Ok(bytes),
     };
-    Err(Error::invalid(fault)
-        .help("name the `.wasm` file that `cargo build --release --target wasm32-wasip2` writes"))
+    Err(Error::invalid(fault).help("name the `.wasm` file that `weir plugin build` writes"))
 }

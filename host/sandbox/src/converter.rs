@@ -3,10 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use wasmtime::{
-    Store,
-    component::{InstancePre, Resource},
-};
+use wasmtime::component::Resource;
 use weir_manifest::TableSet;
 use weir_model::{
     Absence, Array, Batch, Change, Converted, Converter, Error, ErrorKind, Event, Layout, Message,
@@ -15,35 +12,17 @@ use weir_model::{
 
 use crate::{
     bindings::{
-        exports::weir::plugin::filter::OutputTable,
+        converter::{ConverterPlugin, ConverterPluginPre, exports::weir::plugin::converter as wit},
+        filter::exports::weir::plugin::filter::OutputTable,
         weir::plugin::types::{self, Operation},
     },
-    converter_bindings::{
-        ConverterPlugin, ConverterPluginPre, exports::weir::plugin::converter as wit,
-    },
     imports::Output,
-    instance::{self, Host},
-    pool::{Pool, Role, refusal},
+    instance,
+    pool::{Pool, guest, refusal},
     tables::{self, Declared},
 };
 
-impl Role for ConverterPlugin {
-    const NAME: &str = "converter";
-    type Linked = ConverterPluginPre<Host>;
-
-    fn link(component: InstancePre<Host>) -> wasmtime::Result<Self::Linked> {
-        ConverterPluginPre::new(component)
-    }
-
-    async fn start(
-        linked: &Self::Linked,
-        store: &mut Store<Host>,
-        config: &str,
-    ) -> wasmtime::Result<Result<Self, types::Error>> {
-        let exports = linked.instantiate_async(&mut *store).await?;
-        Ok(exports.weir_plugin_converter().call_init(store, config).await?.map(|()| exports))
-    }
-}
+guest!(Converter, ConverterPlugin, ConverterPluginPre, weir_plugin_converter);
 
 pub(crate) struct WasmConverter {
     pub pool: Pool<ConverterPlugin>,
@@ -80,16 +59,16 @@ impl Converter for WasmConverter {
 
 impl WasmConverter {
     async fn call(&self, all: &[Message], indices: &[usize]) -> Result<Converted> {
-        let Pool { plan, turns, .. } = &self.pool;
+        let Pool { plugin, turns, .. } = &self.pool;
         let converted = async {
             let _turn = turns.acquire().await;
             let mut instance = self.pool.take().await?;
             let (guest, messages) = (
-                instance.role.weir_plugin_converter(),
+                instance.guest.weir_plugin_converter(),
                 Vec::from_iter(indices.iter().map(|&it| lower(&all[it]))),
             );
-            let (outcome, output) = instance::call(&mut instance.store, plan, async move |store| {
-                let output = store.data_mut().resources.push(Output::deferred(plan.memory))?;
+            let (outcome, output) = instance::call(&mut instance.store, async move |store| {
+                let output = store.data_mut().resources.push(Output::deferred(plugin.plan.memory))?;
                 let outcome = guest
                     .call_convert(&mut *store, &messages, Resource::new_borrow(output.rep()))
                     .await?;
@@ -109,7 +88,7 @@ impl WasmConverter {
             self.lift(&changes, &declared, rows, indices, all.len())
         };
         converted.await.map_err(|error| {
-            error.within(instance::subject(plan)).help("correct the message or the converter")
+            error.within(self.pool.subject()).help("correct the message or the converter")
         })
     }
 

@@ -1,63 +1,36 @@
 //! The filter role.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     sync::{Arc, Mutex, PoisonError},
 };
 
 use async_trait::async_trait;
-use wasmtime::{
-    Store,
-    component::{InstancePre, Resource},
-};
-use weir_manifest::PluginPlan;
+use wasmtime::component::Resource;
 use weir_model::{Emitted, Error, Filter, Result, Rows, Schema, TableFilter};
 
 use crate::{
     bindings::{
-        FilterPlugin, FilterPluginPre,
-        exports::weir::plugin::filter::OutputTable,
-        weir::plugin::types::{self, Table},
+        filter::{FilterPlugin, FilterPluginPre, exports::weir::plugin::filter::OutputTable},
+        weir::plugin::types::Table,
     },
     imports::{Lent, Output},
-    instance::{self, Host},
-    pool::{Instance, Pool, Role, as_invalid, refusal},
+    instance,
+    pool::{Instance, Pool, as_invalid, guest, refusal},
     staged::Staged,
     tables::{self, Declared},
 };
 
-pub(crate) struct Guest {
-    exports: FilterPlugin,
-    declared: HashSet<u32>,
-}
-
-impl Role for Guest {
-    const NAME: &str = "filter";
-    type Linked = FilterPluginPre<Host>;
-
-    fn link(component: InstancePre<Host>) -> wasmtime::Result<Self::Linked> {
-        FilterPluginPre::new(component)
-    }
-
-    async fn start(
-        linked: &Self::Linked,
-        store: &mut Store<Host>,
-        config: &str,
-    ) -> wasmtime::Result<Result<Self, types::Error>> {
-        let exports = linked.instantiate_async(&mut *store).await?;
-        let outcome = exports.weir_plugin_filter().call_init(store, config).await?;
-        Ok(outcome.map(|()| Self { exports, declared: HashSet::new() }))
-    }
-}
+guest!(Filter, FilterPlugin, FilterPluginPre, weir_plugin_filter);
 
 pub(crate) struct WasmFilter {
-    pool: Arc<Pool<Guest>>,
+    pool: Arc<Pool<FilterPlugin>>,
     /// A guest never forgets an id, so a schema keeps its own however often it is declared.
     ids: Mutex<HashMap<Arc<Schema>, u32>>,
 }
 
 impl WasmFilter {
-    pub(crate) fn new(pool: Pool<Guest>) -> Self {
+    pub(crate) fn new(pool: Pool<FilterPlugin>) -> Self {
         Self { pool: Arc::new(pool), ids: Mutex::default() }
     }
 
@@ -76,10 +49,10 @@ impl Filter for WasmFilter {
 
     async fn declare(&self, input: &Arc<Schema>) -> Result<Box<dyn TableFilter>> {
         let (id, table) = (self.id(input), tables::describe(input));
-        let subject = format!("{}, on {}", instance::subject(&self.pool.plan), input.name);
+        let subject = format!("{}, on {}", self.pool.subject(), input.name);
         let declared = async {
             let mut instance = self.pool.take().await?;
-            let answer = instance.declare(&self.pool.plan, id, &table).await?;
+            let answer = instance.declare(id, &table).await?;
             self.pool.give_back(instance);
             Ok((tables::resolve(&input.columns, &answer)?, answer))
         };
@@ -99,7 +72,7 @@ impl Filter for WasmFilter {
 }
 
 struct Bound {
-    pool: Arc<Pool<Guest>>,
+    pool: Arc<Pool<FilterPlugin>>,
     subject: String,
     id: u32,
     table: Table,
@@ -125,22 +98,22 @@ impl TableFilter for Bound {
 
 impl Bound {
     async fn call(&self, rows: &Rows) -> Result<Vec<Emitted>> {
-        let Pool { plan, turns, .. } = &*self.pool;
+        let Pool { plugin, turns, .. } = &*self.pool;
         let _turn = turns.acquire().await;
         let mut instance = self.pool.take().await?;
-        if !instance.role.declared.contains(&self.id)
-            && instance.declare(plan, self.id, &self.table).await? != self.answer
+        if !instance.declared.contains(&self.id)
+            && instance.declare(self.id, &self.table).await? != self.answer
         {
             return Err(Error::fatal("two of its instances declared different tables")
                 .help("make `declare` depend only on the table and the config"));
         }
-        let (guest, id) = (instance.role.exports.weir_plugin_filter(), self.id);
+        let (guest, id) = (instance.guest.weir_plugin_filter(), self.id);
         let (input, output) = (
             Lent::new(rows.clone()),
-            Output::Staged(Staged::new(rows.clone(), self.declared.clone(), plan.memory)),
+            Output::Staged(Staged::new(rows.clone(), self.declared.clone(), plugin.plan.memory)),
         );
         let (outcome, input, output) =
-            instance::call(&mut instance.store, plan, async move |store| {
+            instance::call(&mut instance.store, async move |store| {
                 let resources = &mut store.data_mut().resources;
                 let (input, output) = (resources.push(input)?, resources.push(output)?);
                 let lent = (Resource::new_borrow(input.rep()), Resource::new_borrow(output.rep()));
@@ -158,16 +131,15 @@ impl Bound {
     }
 }
 
-impl Instance<Guest> {
+impl Instance<FilterPlugin> {
     async fn declare(
         &mut self,
-        plan: &PluginPlan,
         id: u32,
         table: &Table,
     ) -> Result<Vec<OutputTable>> {
-        self.role.declared.insert(id);
-        let guest = self.role.exports.weir_plugin_filter();
-        let answer = instance::call(&mut self.store, plan, async |store| {
+        self.declared.insert(id);
+        let guest = self.guest.weir_plugin_filter();
+        let answer = instance::call(&mut self.store, async |store| {
             guest.call_declare(store, id, table).await
         });
         answer.await?.map_err(|error| {

@@ -1,24 +1,69 @@
-//! What surrounds one instance of a plugin: its limits, and the story of its end.
+//! What surrounds one instance of a plugin: its grants, its limits, and the story of its end.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use bytesize::ByteSize;
-use wasmtime::{
-    Engine, ResourceLimiter, Store, Trap, WasmBacktrace, component::ResourceTable, ensure,
-};
+use wasmtime::{Engine, ResourceLimiter, Store, component::ResourceTable, ensure};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
-use weir_manifest::PluginPlan;
+use weir_manifest::{Endpoint, PluginPlan};
 use weir_model::{Error, Result};
 
-use crate::imports::Console;
+use crate::{
+    grants::{self, Http},
+    imports::{Console, Log},
+    trap,
+};
 
-const SHOWN_FRAMES: usize = 12;
 /// Streams, pollables and the like, which take the host's memory rather than the guest's.
 const MAX_HANDLES: usize = 10_000;
 
+/// What a plugin's instances share.
+pub(crate) struct Plugin {
+    pub plan: PluginPlan,
+    pub config: serde_json::Value,
+    pub http: Http,
+    log: Arc<Log>,
+    usage: Arc<Usage>,
+}
+
+/// What all the plugins in a sandbox have taken.
+#[derive(Default)]
+pub struct Usage {
+    peak: AtomicUsize,
+    instances: AtomicUsize,
+}
+
+impl Usage {
+    /// The most bytes that one instance has had.
+    pub fn peak(&self) -> usize {
+        self.peak.load(Ordering::Relaxed)
+    }
+
+    /// How many have been started.
+    pub fn instances(&self) -> usize {
+        self.instances.load(Ordering::Relaxed)
+    }
+}
+
+impl Plugin {
+    pub(crate) fn new(plan: PluginPlan, usage: Arc<Usage>) -> Result<Arc<Self>> {
+        let config = serde_json::from_str(&plan.config).map_err(Error::invalid)?;
+        Ok(Arc::new(Self { config, http: Http::new(&plan)?, log: Log::new(subject(&plan)), usage, plan }))
+    }
+}
+
 pub(crate) struct Host {
+    pub plugin: Arc<Plugin>,
     pub resources: ResourceTable,
     pub console: Console,
+    /// The server whose response it is waiting for.
+    pub waits_for: Option<Endpoint>,
+    /// In all its memories and tables together.
+    pub bytes: usize,
     wasi: WasiCtx,
-    memory: Allowance,
 }
 
 impl WasiView for Host {
@@ -27,93 +72,72 @@ impl WasiView for Host {
     }
 }
 
-/// A guest in this store has a log, clocks and random numbers, and nothing else.
-pub(crate) fn store(engine: &Engine, plan: &PluginPlan) -> Store<Host> {
-    let console = Console::new(subject(plan));
-    let mut wasi = WasiCtx::builder();
-    wasi.stdout(console.clone()).stderr(console.clone());
-    wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+/// A guest in this store has a log, clocks, random numbers and its grants, and nothing else.
+pub(crate) fn store(engine: &Engine, plugin: &Arc<Plugin>) -> Result<Store<Host>> {
+    let console = Console::new(plugin.log.clone());
+    let wasi = grants::wasi(&plugin.plan)?.stdout(console.clone()).stderr(console.clone()).build();
     let mut resources = ResourceTable::new();
     resources.set_max_capacity(MAX_HANDLES);
-    let memory = Allowance { used: 0, limit: plan.memory };
-    let mut store = Store::new(engine, Host { resources, console, wasi: wasi.build(), memory });
-    store.limiter(|host| &mut host.memory);
-    store.set_hostcall_fuel(plan.memory);
+    let host = Host { plugin: plugin.clone(), resources, console, waits_for: None, bytes: 0, wasi };
+    let mut store = Store::new(engine, host);
+    store.limiter(|host| host);
+    store.set_hostcall_fuel(plugin.plan.memory);
     store.epoch_deadline_async_yield_and_update(1);
-    store
+    plugin.usage.instances.fetch_add(1, Ordering::Relaxed);
+    Ok(store)
 }
 
 /// How messages name a plugin.
 pub(crate) fn subject(plan: &PluginPlan) -> String {
-    format!("plugin {}", plan.path.file_name().unwrap_or_default().display())
+    format!("plugin {}", plan.name())
 }
 
 /// Makes one call within the time limit. After an error, the instance must not be called again.
 pub(crate) async fn call<T>(
     store: &mut Store<Host>,
-    plan: &PluginPlan,
     call: impl AsyncFnOnce(&mut Store<Host>) -> wasmtime::Result<T>,
 ) -> Result<T> {
-    let console = store.data().console.clone();
-    console.take_last_words();
+    let time = store.data().plugin.plan.time;
+    store.data().console.begin();
     store.set_epoch_deadline(1);
-    match tokio::time::timeout(plan.time, call(store)).await {
-        Ok(Ok(value)) => Ok(value),
-        Ok(Err(trap)) => Err(explain(&trap, &console.take_last_words())),
-        Err(_) => {
-            let limit = humantime::format_duration(plan.time);
+    let outcome = tokio::time::timeout(time, call(store)).await;
+    let (last_words, limit) = (store.data().console.finish(), humantime::format_duration(time));
+    match (outcome, &store.data().waits_for) {
+        (Ok(outcome), _) => outcome.map_err(|trap| trap::explain(&trap, &last_words)),
+        // A server that is slow now may not be later.
+        (Err(_), Some(server)) => Err(Error::transient(format!(
+            "it was stopped at its time limit of {limit} for one call, waiting for {server}"
+        ))
+        .help("if that server needs longer, raise the plugin's `limits.time`")),
+        (Err(_), None) => {
             Err(Error::fatal(format!("it was stopped at its time limit of {limit} for one call"))
-                .help("look for an endless loop, or raise the plugin's `limits.time`"))
+                .help("look for an endless loop or wait, or raise the plugin's `limits.time`"))
         }
     }
 }
 
-fn explain(trap: &wasmtime::Error, last_words: &str) -> Error {
-    let mut message = match trap.downcast_ref() {
-        Some(Trap::UnreachableCodeReached) if !last_words.is_empty() => {
-            format!("it crashed: {last_words}")
-        }
-        _ if last_words.is_empty() => format!("it was stopped: {}", trap.root_cause()),
-        _ => format!("it was stopped: {}, having said: {last_words}", trap.root_cause()),
-    };
-    let frames = trap.downcast_ref::<WasmBacktrace>().into_iter().flat_map(WasmBacktrace::frames);
-    let names = frames.filter_map(|frame| frame.func_name());
-    let names: Vec<_> = names.map(|name| format!("{:#}", rustc_demangle::demangle(name))).collect();
-    // The frames that only carry out a panic say nothing of its cause.
-    let first = names
-        .iter()
-        .rposition(|name| name.starts_with("core::panicking"))
-        .map_or(0, |last| last + 1);
-    message.extend(names[first..].iter().take(SHOWN_FRAMES).flat_map(|name| ["\n  in ", name]));
-    Error::fatal(message).help("save a corrected build; no row that it failed on has been passed")
-}
-
-/// Counts all of an instance's memories and tables together.
-struct Allowance {
-    used: usize,
-    limit: usize,
-}
-
-impl Allowance {
-    fn take(&mut self, bytes: usize) -> wasmtime::Result<bool> {
-        self.used = self.used.saturating_add(bytes);
-        let limit = ByteSize(self.limit as u64);
+impl Host {
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        let Plugin { plan, usage, .. } = &*self.plugin;
+        self.bytes = self.bytes.saturating_add(bytes);
+        let limit = ByteSize(plan.memory as u64);
         ensure!(
-            self.used <= self.limit,
+            self.bytes <= plan.memory,
             "it passed its memory limit of {limit}, which `limits.memory` sets"
         );
+        usage.peak.fetch_max(self.bytes, Ordering::Relaxed);
         Ok(true)
     }
 }
 
-impl ResourceLimiter for Allowance {
+impl ResourceLimiter for Host {
     fn memory_growing(
         &mut self,
         current: usize,
         desired: usize,
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        self.take(desired.saturating_sub(current))
+        self.grow(desired.saturating_sub(current))
     }
 
     fn table_growing(
@@ -122,6 +146,6 @@ impl ResourceLimiter for Allowance {
         desired: usize,
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        self.take(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
+        self.grow(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
     }
 }

@@ -1,57 +1,40 @@
 //! Runs plugins. This is the only crate that knows WebAssembly.
 //!
-//! - `compile` turns a file into a component.
-//! - `instance` gives one its limits, and explains its traps.
-//! - `filter` and `converter` are those roles, each with a `pool` of instances.
-//! - `imports` is what a guest may call.
+//! - `compile` turns a file into a component, and `inventory` says what that is and needs.
+//! - `instance` gives one its limits and its `grants`, and `trap` explains its crashes.
+//! - `filter`, `converter`, `loader` and `alerter` are those roles, each with a `pool` of instances.
+//! - `imports` is what any guest may call.
 //! - `tables` translates schemas, and `staged` holds a call's output until it succeeds.
 
+mod alerter;
+mod bindings;
 mod compile;
 mod converter;
 mod filter;
+mod grants;
 mod imports;
 mod instance;
+mod inventory;
+mod loader;
 mod pool;
 mod staged;
 mod tables;
+mod trap;
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use instance::Host;
-use pool::{Pool, Role};
+pub use compile::componentize;
+pub use instance::Usage;
+use instance::{Host, Plugin};
+pub use inventory::{Inventory, Need};
+use pool::{Guest, Pool};
 use tracing::warn;
 use wasmtime::{
-    Cache, CacheConfig, Config, Engine,
+    Cache, CacheConfig, Config, Engine, WasmBacktraceDetails,
     component::{HasSelf, Linker},
 };
 use weir_manifest::{PluginPlan, TableSet};
-use weir_model::{Converter, Error, Filter, Result};
-
-mod bindings {
-    wasmtime::component::bindgen!({
-        world: "filter-plugin",
-        imports: { default: trappable },
-        exports: { default: async },
-        additional_derives: [PartialEq],
-        with: {
-            "weir:plugin/rows.batch": crate::imports::Lent,
-            "weir:plugin/rows.output": crate::imports::Output,
-        },
-    });
-}
-
-mod converter_bindings {
-    wasmtime::component::bindgen!({
-        world: "converter-plugin",
-        imports: { default: trappable },
-        exports: { default: async },
-        with: {
-            "weir:plugin/logging": crate::bindings::weir::plugin::logging,
-            "weir:plugin/rows": crate::bindings::weir::plugin::rows,
-            "weir:plugin/types": crate::bindings::weir::plugin::types,
-        },
-    });
-}
+use weir_model::{Alerter, Converter, Error, Filter, LoaderPlugin, Result};
 
 /// How long a guest computes before other tasks, and its own time limit, get a turn.
 const TICK: Duration = Duration::from_millis(10);
@@ -59,6 +42,7 @@ const TICK: Duration = Duration::from_millis(10);
 #[derive(Clone)]
 pub struct Sandbox {
     linker: Arc<Linker<Host>>,
+    pub usage: Arc<Usage>,
 }
 
 impl Sandbox {
@@ -66,12 +50,13 @@ impl Sandbox {
     pub fn new(cache: Option<&Path>) -> Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true).cache(cache.and_then(open_cache));
+        config.wasm_backtrace_details(WasmBacktraceDetails::Enable);
         let engine = Engine::new(&config).map_err(Error::fatal)?;
 
         let mut linker = Linker::new(&engine);
-        // Some languages import files and sockets that they never use. All of it grants nothing.
+        // Some languages import files and sockets that they never use. Linking them grants nothing.
         wasmtime_wasi::p2::add_to_linker_async(&mut linker).map_err(Error::fatal)?;
-        bindings::FilterPlugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)
+        bindings::Imports::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)
             .map_err(Error::fatal)?;
 
         let engine = engine.weak();
@@ -80,7 +65,7 @@ impl Sandbox {
                 std::thread::sleep(TICK);
             }
         });
-        Ok(Self { linker: Arc::new(linker) })
+        Ok(Self { linker: Arc::new(linker), usage: Arc::default() })
     }
 
     pub async fn filter(&self, plan: &PluginPlan) -> Result<Arc<dyn Filter>> {
@@ -96,12 +81,20 @@ impl Sandbox {
         Ok(Arc::new(converter::WasmConverter { pool: self.load(plan).await?, wanted }))
     }
 
+    pub async fn loader(&self, plan: &PluginPlan) -> Result<Arc<dyn LoaderPlugin>> {
+        Ok(Arc::new(loader::WasmLoader(Arc::new(self.load(plan).await?))))
+    }
+
+    pub async fn alerter(&self, plan: &PluginPlan) -> Result<Arc<dyn Alerter>> {
+        Ok(Arc::new(self.load::<bindings::alerter::AlerterPlugin>(plan).await?))
+    }
+
     /// Reads, compiles, links and initialises a plugin.
-    async fn load<R: Role>(&self, plan: &PluginPlan) -> Result<Pool<R>> {
+    async fn load<G: Guest>(&self, plan: &PluginPlan) -> Result<Pool<G>> {
         let (linker, path) = (self.linker.clone(), plan.path.clone());
         let compiled =
             tokio::task::spawn_blocking(move || compile::compile(&linker, &path)).await?;
-        let pool = async { Pool::new(compiled?, plan.clone()).await };
+        let pool = async { Pool::new(compiled?, Plugin::new(plan.clone(), self.usage.clone())?).await };
         pool.await.map_err(|error| error.within(instance::subject(plan)))
     }
 }

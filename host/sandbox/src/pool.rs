@@ -1,25 +1,28 @@
 //! A plugin's instances. Each call takes one, and owns it meanwhile.
 
 use std::{
+    collections::HashSet,
     num::NonZero,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use sha2::Digest;
 use tokio::sync::Semaphore;
 use wasmtime::{Store, component::InstancePre};
-use weir_manifest::PluginPlan;
+use weir_manifest::Role;
 use weir_model::{Error, ErrorKind, Result};
 
 use crate::{
     bindings::weir::plugin::types,
     compile::Compiled,
-    instance::{self, Host},
+    grants,
+    imports::MAX_BYTES,
+    instance::{self, Host, Plugin},
 };
 
 /// An instance's exports, and whatever the host remembers of it.
-pub(crate) trait Role: Sized + Send {
-    const NAME: &str;
+pub(crate) trait Guest: Sized + Send {
+    const ROLE: Role;
     type Linked: Send + Sync;
 
     fn link(component: InstancePre<Host>) -> wasmtime::Result<Self::Linked>;
@@ -32,71 +35,124 @@ pub(crate) trait Role: Sized + Send {
     ) -> impl Future<Output = wasmtime::Result<Result<Self, types::Error>>> + Send;
 }
 
-pub(crate) struct Pool<R: Role> {
-    pub plan: PluginPlan,
+/// Implements [`Guest`] for a world's bindings.
+macro_rules! guest {
+    ($role:ident, $world:ty, $linked:ident, $interface:ident) => {
+        impl $crate::pool::Guest for $world {
+            const ROLE: weir_manifest::Role = weir_manifest::Role::$role;
+            type Linked = $linked<$crate::instance::Host>;
+
+            fn link(
+                component: wasmtime::component::InstancePre<$crate::instance::Host>,
+            ) -> wasmtime::Result<Self::Linked> {
+                $linked::new(component)
+            }
+
+            async fn start(
+                linked: &Self::Linked,
+                store: &mut wasmtime::Store<$crate::instance::Host>,
+                config: &str,
+            ) -> wasmtime::Result<Result<Self, $crate::bindings::weir::plugin::types::Error>> {
+                let exports = linked.instantiate_async(&mut *store).await?;
+                Ok(exports.$interface().call_init(store, config).await?.map(|()| exports))
+            }
+        }
+    };
+}
+pub(crate) use guest;
+
+pub(crate) struct Pool<G: Guest> {
+    pub plugin: Arc<Plugin>,
     /// Differs between two plugins that might give different results.
     pub identity: String,
     /// Bounds the calls under way, and so the instances.
     pub turns: Semaphore,
     engine: wasmtime::Engine,
-    linked: R::Linked,
-    idle: Mutex<Vec<Instance<R>>>,
+    linked: G::Linked,
+    idle: Mutex<Vec<Instance<G>>>,
 }
 
-pub(crate) struct Instance<R> {
+pub(crate) struct Instance<G> {
     pub store: Store<Host>,
-    pub role: R,
+    pub guest: G,
+    /// The ids of the tables that a filter has been told of.
+    pub declared: HashSet<u32>,
+    /// Its memory after `init`.
+    first_bytes: usize,
 }
 
-impl<R: Role> Pool<R> {
+impl<G> Instance<G> {
+    /// It has used half of the room that it started with. Memory is never given back, so a new
+    /// instance takes its place before a leak, its own or its runtime's, can reach the limit.
+    pub(crate) fn is_worn(&self) -> bool {
+        let Host { bytes, plugin, .. } = self.store.data();
+        bytes - self.first_bytes > (plugin.plan.memory - self.first_bytes) / 2
+    }
+}
+
+impl<G: Guest> Pool<G> {
     /// With one instance, so that a bad config shows at once.
-    pub(crate) async fn new(
-        Compiled { linked, hasher }: Compiled,
-        plan: PluginPlan,
-    ) -> Result<Self> {
-        let (engine, role) = (linked.engine().clone(), R::NAME);
-        let linked = R::link(linked).map_err(|error| {
-            Error::invalid(format!("it is not a {role}: {error:#}"))
-                .help(format!("build it for the world `{role}-plugin` of `weir:plugin@1.0.0`; in Rust, call `weir_sdk::{role}!`"))
+    pub(crate) async fn new(compiled: Compiled, plugin: Arc<Plugin>) -> Result<Self> {
+        let Compiled { linked, inventory, hasher } = compiled;
+        let (engine, role) = (linked.engine().clone(), G::ROLE);
+        let linked = G::link(linked).map_err(|error| {
+            let cause = match inventory.role() {
+                Ok(other) if other != role => format!("it is {}", other.with_article()),
+                _ => format!("{error:#}"),
+            };
+            Error::invalid(format!("it is not {}: {cause}", role.with_article()))
+                .help(format!("`weir plugin new --role {}` starts one", role.name()))
         })?;
-        let identity = hex::encode(hasher.chain_update(&plan.config).finalize());
+        grants::check(&plugin.plan, &inventory)?;
+        let identity = hex::encode(hasher.chain_update(&plugin.plan.config).finalize());
         let turns = Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get));
-        let pool = Self { plan, identity, turns, engine, linked, idle: Mutex::default() };
+        let pool = Self { plugin, identity, turns, engine, linked, idle: Mutex::default() };
         pool.give_back(pool.take().await.map_err(as_invalid)?);
         Ok(pool)
     }
 
-    pub(crate) async fn take(&self) -> Result<Instance<R>> {
+    pub(crate) fn subject(&self) -> String {
+        instance::subject(&self.plugin.plan)
+    }
+
+    pub(crate) async fn take(&self) -> Result<Instance<G>> {
         let idle = self.idle().pop();
-        if let Some(instance) = idle {
-            return Ok(instance);
+        match idle {
+            Some(instance) => Ok(instance),
+            None => self.start().await,
         }
-        let mut store = instance::store(&self.engine, &self.plan);
-        let started = instance::call(&mut store, &self.plan, async |store| {
-            R::start(&self.linked, store, &self.plan.config).await
+    }
+
+    pub(crate) async fn start(&self) -> Result<Instance<G>> {
+        let mut store = instance::store(&self.engine, &self.plugin)?;
+        let started = instance::call(&mut store, async |store| {
+            G::start(&self.linked, store, &self.plugin.plan.config).await
         });
-        let role = started
-            .await?
-            .map_err(|error| refusal(error).help(format!("check the {}'s `config`", R::NAME)))?;
-        Ok(Instance { store, role })
+        let help = format!("check the {}'s `config`", G::ROLE.name());
+        let guest = started.await?.map_err(|error| refusal(error).help(help))?;
+        Ok(Instance { first_bytes: store.data().bytes, store, guest, declared: HashSet::new() })
     }
 
     /// Only after a call that did not trap.
-    pub(crate) fn give_back(&self, instance: Instance<R>) {
-        self.idle().push(instance);
+    pub(crate) fn give_back(&self, instance: Instance<G>) {
+        if !instance.is_worn() {
+            self.idle().push(instance);
+        }
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<Instance<R>>> {
+    fn idle(&self) -> MutexGuard<'_, Vec<Instance<G>>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 pub(crate) fn refusal(error: types::Error) -> Error {
-    match error {
-        types::Error::Retry(message) => Error::transient(message),
-        types::Error::Reject(message) => Error::rejected(message),
-        types::Error::Fatal(message) => Error::fatal(message),
-    }
+    let (kind, message) = match &error {
+        types::Error::Retry(message) => (ErrorKind::Transient, message),
+        types::Error::Reject(message) => (ErrorKind::Rejected, message),
+        types::Error::Fatal(message) => (ErrorKind::Fatal, message),
+    };
+    let message = &message[..message.floor_char_boundary(MAX_BYTES)];
+    Error::new(kind, message.trim_end().replace(|c: char| c.is_control() && c != '\n', " "))
 }
 
 /// Before any row has moved, a failure is the plugin's or the manifest's fault.

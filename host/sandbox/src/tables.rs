@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weir_model::{Column, Error, Result, Schema, TableName, Type, Typing};
 
 use crate::bindings::{
-    exports::weir::plugin::filter::OutputTable,
+    filter::exports::weir::plugin::filter::OutputTable,
     weir::plugin::types::{self, ColumnType, DecimalDigits, Table},
 };
 

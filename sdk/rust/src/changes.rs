@@ -1,6 +1,6 @@
 //! Gathers a converter's changes into columns.
 
-use crate::{Converter, Error, Message, Result, Schema, Value, batch::Values};
+use crate::{Converter, Error, Message, Result, Schema, Value, columns::Values};
 
 /// Some of a row's columns, each with its value.
 pub type Image<'a> = [(&'a str, Value<'a>)];

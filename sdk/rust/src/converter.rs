@@ -97,20 +97,6 @@ impl Schema {
 #[macro_export]
 macro_rules! converter {
     ($converter:ty) => {
-        #[cfg(target_arch = "wasm32")]
-        #[allow(unsafe_code)]
-        const _: () = {
-            use $crate::guest::converter::{Plugin, bindings};
-            type Exported = Plugin<$converter>;
-    bindings::export_converter!(Exported with_types_in bindings);
-        };
-        // Natively nothing is exported, and the converter would count as unused.
-        #[cfg(not(target_arch = "wasm32"))]
-        const _: () = {
-            let _ = (
-                <$converter as $crate::Converter>::new,
-                <$converter as $crate::Converter>::convert,
-            );
-        };
+        $crate::export!(converter, export_converter, $converter as Converter: new, convert);
     };
 }

@@ -1,4 +1,4 @@
-//! Write filters and converters for weir in Rust.
+//! Write plugins for weir in Rust.
 //!
 //! A filter is a function of one row. weir runs both images of an update through it, and works out
 //! what to insert, update and delete.
@@ -18,24 +18,34 @@
 //! ```
 //!
 //! To take a config, or to add columns and tables, implement [`Filter`]. To test either kind
-//! without WebAssembly, see [`testing`]. To read messages in a format of your own, implement
-//! [`Converter`].
+//! without WebAssembly, see [`testing`]. The other roles are [`Converter`], [`Loader`] and
+//! [`Alerter`].
 
-mod batch;
+mod alerter;
+mod columns;
 mod changes;
 mod converter;
 mod error;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod guest;
+pub mod http;
+mod loader;
 mod names;
+mod record;
 mod row;
+mod spelled;
 mod table;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 mod value;
 
+pub use alerter::{Alert, Alerter, Severity};
+pub use bigdecimal;
 pub use changes::{Changes, Image};
+pub use chrono;
+pub use loader::{Batch, Change, Loader, Operation, Position};
+pub use record::Record;
 pub use converter::{Converter, Message, Schema};
 pub use error::{Error, ErrorKind, Result};
 pub use row::{Locate, NewRow, Row, Verdict};
@@ -119,16 +129,25 @@ macro_rules! filter {
         };
     };
     ($filter:ty) => {
+        $crate::export!(filter, export_filter, $filter as Filter: declare, apply);
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export {
+    ($role:ident, $export:ident, $plugin:ty as $trait:ident: $($method:ident),+) => {
         #[cfg(target_arch = "wasm32")]
         #[allow(unsafe_code)]
         const _: () = {
-            type Exported = $crate::guest::filter::Plugin<$filter>;
-    $crate::guest::bindings::export!(Exported with_types_in $crate::guest::bindings);
+            use $crate::guest::$role::{Plugin, bindings};
+            type Exported = Plugin<$plugin>;
+            bindings::$export!(Exported with_types_in bindings);
         };
-        // Natively nothing is exported, and the filter would count as unused.
+        // Natively nothing is exported, and the plugin would count as unused.
         #[cfg(not(target_arch = "wasm32"))]
         const _: () = {
-            let _ = (<$filter as $crate::Filter>::declare, <$filter as $crate::Filter>::apply);
+            $(let _ = <$plugin as $crate::$trait>::$method;)+
         };
     };
 }

@@ -1,8 +1,10 @@
 //! A row-at-a-time view of a batch.
 
+use std::ops::Deref;
+
 use crate::{
-    Column, Error, FromValue, OutputId, Result, Value,
-    batch::{Batch, Emitted},
+    Column, Error, FromValue, OutputId, Record, Result, Value,
+    columns::Emitted,
     table::Output,
 };
 
@@ -39,32 +41,19 @@ impl Locate for &str {
 
 /// One row image. Reading gives the values that came in, and writing changes those that go out.
 pub struct Row<'a> {
-    pub(crate) batch: &'a Batch<'a>,
-    pub(crate) index: usize,
+    pub(crate) input: Record<'a>,
     pub(crate) emitted: &'a mut [Emitted],
 }
 
-impl<'a> Row<'a> {
-    /// `None` for NULL.
-    #[inline]
-    pub fn get<T: FromValue<'a>>(&self, column: impl Locate) -> Result<Option<T>> {
-        let index = self.input(column)?.index;
-        let field = &self.batch.table.fields()[index];
-        match self.batch.get(index, self.index) {
-            _ if self.batch.is_absent(index, self.index) => {
-                Err(Error::reject(format!("the change lacks column `{}`", field.name)))
-            }
-            Value::Null => Ok(None),
-            value => T::from_value(value).map(Some).ok_or_else(|| {
-                let wanted = std::any::type_name::<T>();
-                Error::reject(format!(
-                    "column `{}` is {:?}, and cannot be read as {wanted}",
-                    field.name, field.ty
-                ))
-            }),
-        }
-    }
+impl<'a> Deref for Row<'a> {
+    type Target = Record<'a>;
 
+    fn deref(&self) -> &Record<'a> {
+        &self.input
+    }
+}
+
+impl<'a> Row<'a> {
     /// `None` writes NULL.
     #[inline]
     pub fn set<'v>(&mut self, column: impl Locate, value: impl Into<Value<'v>>) -> Result<()> {
@@ -78,9 +67,8 @@ impl<'a> Row<'a> {
         column: impl Locate,
         change: impl FnOnce(T) -> U,
     ) -> Result<()> {
-        let input = self.input(column)?;
-        self.batch.heed_absence(input.index);
-        if self.batch.is_absent(input.index, self.index) {
+        let input = self.input.find(column)?;
+        if !self.has(input)? {
             return Ok(());
         }
         self.get(input)?.map_or(Ok(()), |value| self.set(column, change(value)))
@@ -91,20 +79,13 @@ impl<'a> Row<'a> {
         let emitted = self.emitted.get_mut(table.0).filter(|_| table.0 != 0);
         emitted
             .ok_or_else(|| Error::fatal("rows can be emitted only to an added output"))?
-            .push(self.index);
+            .push(self.input.index);
         Ok(self.last_of(table.0))
     }
 
     #[inline]
-    fn input(&self, column: impl Locate) -> Result<Column> {
-        let table = self.batch.table;
-        let found = Some(column.locate(|name| table.column(name))?)
-            .filter(|it| it.output == 0 && it.index < table.fields().len());
-        found.ok_or_else(|| Error::fatal("only a column of the input can be read"))
-    }
-
     fn last_of(&mut self, output: usize) -> NewRow<'_> {
-        NewRow { output: &self.batch.table.outputs[output], emitted: &mut self.emitted[output] }
+        NewRow { output: &self.input.columns.table.outputs[output], emitted: &mut self.emitted[output] }
     }
 }
 

@@ -68,7 +68,7 @@ pub struct Column {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OutputId(pub(crate) usize);
 
-/// The table whose rows a filter gets.
+/// The table whose rows a filter or a loader gets.
 pub struct Table {
     pub(crate) database: String,
     name: String,

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     Changes, Config, Converter, Field, Filter, Message, Result, Row, Table, Type, Value, Verdict,
-    batch::{Batch, Emitted, Values},
+    columns::{Columns, Emitted, Values},
     changes::{Change, Images},
     table::{Output, Slot},
 };
@@ -99,7 +99,7 @@ impl Input {
             }
             (values, nulls)
         };
-        let emitted = Batch::new(table, &fetch, &|_| Vec::new()).run(self.rows.len(), apply)?;
+        let emitted = Columns::new(table, &fetch, &|_| Vec::new()).run(self.rows.len(), apply)?;
         let output = |(output, emitted): (&Output, Emitted)| {
             output.key_places()?;
             Ok((output.name.clone(), self.materialise(output, emitted)))

@@ -1,6 +1,6 @@
 use std::{borrow::Cow, fmt};
 
-/// One cell. Decimals, JSON, dates and times are text, and a boolean is 0 or 1.
+/// One cell, as it travels. Decimals, JSON, dates and times are text, and a boolean is 0 or 1.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Value<'a> {

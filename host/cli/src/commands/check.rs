@@ -71,7 +71,7 @@ impl Check {
         let plan = weir_manifest::load(path)?;
         manifests::refuse_twin(&plan, earlier)?;
         earlier.push(plan.clone());
-        let logic = plugins.logic(&plan).await?;
+        let logic = plugins.logic(&plan.logic).await?;
         if self.connect {
             return assemble::check(&plan, &logic, &self.state.folder(path)).await;
         }

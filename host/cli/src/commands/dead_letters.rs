@@ -60,7 +60,7 @@ impl DeadLetters {
 
     /// Messages give a row's changes only in order, so one that was replayed alone could undo another.
     async fn with_kin(&self, parts: &Parts, letters: Vec<Letter>) -> Result<Vec<Letter>> {
-        match self.replay && !self.ids.is_empty() && parts.plan.converter.is_some() {
+        match self.replay && !self.ids.is_empty() && parts.plan.logic.converter.is_some() {
             true => {
                 parts
                     .operator()

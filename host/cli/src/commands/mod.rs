@@ -1,10 +1,16 @@
-//! One file for each command. Each returns its exit code, or an error that is yet to be shown.
+//! One file for each command. Each `execute` returns the exit code.
 
 pub(crate) mod check;
 pub(crate) mod dead_letters;
+pub(crate) mod dev;
+pub(crate) mod diff;
+pub(crate) mod editor;
 pub(crate) mod init;
+pub(crate) mod plugin;
 pub(crate) mod position;
 pub(crate) mod resync;
 pub(crate) mod run;
 pub(crate) mod skip;
+pub(crate) mod tap;
+pub(crate) mod test;
 pub(crate) mod verify;

@@ -22,7 +22,7 @@ impl Position {
             let (position, passes_over) = parts.operator().seek(wanted).await?;
             if passes_over {
                 let remedy =
-                    if parts.plan.converter.is_none() { " until `weir resync`" } else { "" };
+                    if parts.plan.logic.converter.is_none() { " until `weir resync`" } else { "" };
                 warn!("that may pass over changes, so every table is stale{remedy}");
             }
             console::print(position);

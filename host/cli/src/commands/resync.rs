@@ -19,7 +19,7 @@ pub(crate) struct Resync {
 impl Resync {
     pub(crate) async fn execute(&self) -> Result<u8> {
         let parts = self.subject.load()?;
-        if parts.plan.converter.is_some() {
+        if parts.plan.logic.converter.is_some() {
             return Err(Error::invalid("a source of messages has no tables to read again")
                 .help("to load its messages again, drop the target's tables and give the pipeline a new `name`")
                 .at(&parts.plan.source.place));

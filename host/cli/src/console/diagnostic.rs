@@ -41,7 +41,7 @@ pub(crate) fn effect_of_skip(blocker: &Blocker) -> &'static str {
 }
 
 /// For a shell.
-fn quote(word: &str) -> String {
+pub(crate) fn quote(word: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || "_-./:,+".contains(c);
     match !word.is_empty() && word.chars().all(is_plain) {
         true => word.to_owned(),

@@ -3,7 +3,9 @@
 
 mod diagnostic;
 mod progress;
+pub(crate) mod rows;
 mod summary;
+pub(crate) mod trials;
 
 use std::{
     fmt::Display,
@@ -14,9 +16,9 @@ use std::{
     },
 };
 
-pub(crate) use diagnostic::{effect_of_skip, exit_code, report, warn, with_commands};
+pub(crate) use diagnostic::{effect_of_skip, exit_code, quote, report, warn, with_commands};
 use indicatif::MultiProgress;
-pub(crate) use progress::show_snapshots;
+pub(crate) use progress::{show_snapshots, while_spinning};
 pub(crate) use summary::summarise;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
@@ -24,6 +26,8 @@ use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::Subscriber
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 static STDOUT_HAS_MESSAGES: AtomicBool = AtomicBool::new(false);
+
+static HAS_NO_READER: AtomicBool = AtomicBool::new(false);
 
 /// Leaves standard output to a loader. Results then go with the logs.
 pub(crate) fn cede_stdout() {
@@ -46,11 +50,21 @@ pub(crate) fn start_logging() {
 
 /// A reader that has gone away is no reason to fail.
 pub(crate) fn print(line: impl Display) {
-    drop(if STDOUT_HAS_MESSAGES.load(Ordering::Relaxed) {
-        writeln!(Stderr, "{line}")
-    } else {
-        writeln!(io::stdout(), "{line}")
-    });
+    let printed = match STDOUT_HAS_MESSAGES.load(Ordering::Relaxed) {
+        true => writeln!(Stderr, "{line}"),
+        false => writeln!(io::stdout(), "{line}"),
+    };
+    HAS_NO_READER.fetch_or(printed.is_err(), Ordering::Relaxed);
+}
+
+pub(crate) fn has_no_reader() -> bool {
+    HAS_NO_READER.load(Ordering::Relaxed)
+}
+
+/// Only on a terminal.
+pub(crate) fn clear_screen() {
+    let terminal = console::Term::stdout();
+    drop(if terminal.is_term() { terminal.clear_screen() } else { terminal.write_line("") });
 }
 
 pub(crate) fn count(number: u64, noun: &str) -> String {

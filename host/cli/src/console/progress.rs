@@ -49,3 +49,12 @@ async fn show(name: &str, progress: &Progress) {
         sleep(REFRESH).await;
     }
 }
+
+/// On a terminal, shows that `work` is under way.
+pub(crate) async fn while_spinning<T>(doing: &str, work: impl Future<Output = T>) -> T {
+    let spinner = super::BARS.add(ProgressBar::new_spinner().with_message(doing.to_owned()));
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    let done = work.await;
+    spinner.finish_and_clear();
+    done
+}

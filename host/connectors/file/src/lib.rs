@@ -3,5 +3,5 @@
 mod loader;
 mod source;
 
-pub use loader::FileLoader;
+pub use loader::Files;
 pub use source::FileSource;

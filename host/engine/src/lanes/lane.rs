@@ -10,7 +10,7 @@ use std::{
 };
 
 use tokio::sync::mpsc;
-use weir_model::{Entries, ErrorKind, Result, Route, Schema, Write, Writer};
+use weir_model::{Entries, ErrorKind, LoaderPlugin, Result, Route, Schema, Write, Writer};
 
 use super::{delivery::Placed, sift::Sieve};
 use crate::{
@@ -23,6 +23,8 @@ use crate::{
 pub(super) struct Job {
     /// Tables to create or widen first.
     pub prepare: Vec<(Arc<Schema>, Vec<usize>)>,
+    /// The loader plugin to switch to first.
+    pub plugin: Option<Arc<dyn LoaderPlugin>>,
     pub writes: Vec<Placed>,
     /// What the writes were made from.
     pub passages: Vec<Passage>,
@@ -61,6 +63,9 @@ impl Lane {
             let may_commit = round.last().is_some_and(|job| job.may_commit);
             let stands_alone = may_commit && uncommitted.jobs == 0;
             for job in &mut round {
+                if let Some(plugin) = job.plugin.take() {
+                    writer.switch(plugin.open()).await?;
+                }
                 for (table, grown) in &job.prepare {
                     if !grown.is_empty() {
                         writer.widen(table, grown).await?;
@@ -105,7 +110,8 @@ impl Lane {
         let mut round = vec![first];
         while bytes < self.round_bytes && !(overdue && round.last()?.may_commit) {
             let Ok(job) = self.jobs.try_recv() else { break };
-            if !job.prepare.is_empty() && written || !job.may_commit && round.last()?.may_commit {
+            let goes_first = !job.prepare.is_empty() || job.plugin.is_some();
+            if goes_first && written || !job.may_commit && round.last()?.may_commit {
                 *next = Some(job);
                 break;
             }

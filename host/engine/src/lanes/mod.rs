@@ -20,7 +20,7 @@ use tracing::Instrument;
 use weir_manifest::Order;
 use weir_model::{Checkpoint, Entries, Error, Fence, Loader, Placement, Result, Route, Schema};
 
-use crate::{Letter, Pipeline, Progress, Tally, budget::Budget, letters::Desk, stored};
+use crate::{Letter, Logic, Pipeline, Progress, Tally, budget::Budget, letters::Desk, stored};
 
 pub(crate) struct Lanes {
     loader: Arc<dyn Loader>,
@@ -39,6 +39,8 @@ pub(crate) struct Lanes {
     by_target: HashMap<String, usize>,
     /// False while what was last delivered must not show without what is to come.
     pub may_commit: bool,
+    /// The identity of the loader plugin that later rows go to.
+    plugin: Option<String>,
     failed: bool,
 }
 
@@ -81,7 +83,19 @@ impl Lanes {
             by_group: HashMap::default(),
             by_target: HashMap::default(),
             may_commit: true,
+            plugin: None,
             failed: false,
+        }
+    }
+
+    /// Has later rows go to the logic's loader plugin, if that is another. Such a loader has one lane.
+    pub(crate) async fn switch(&mut self, logic: &Logic) -> Result<()> {
+        match &logic.loader {
+            Some((identity, plugin)) if self.plugin.as_ref() != Some(identity) => {
+                self.plugin = Some(identity.clone());
+                self.send(0, Job { plugin: Some(plugin.clone()), ..Job::default() }).await
+            }
+            _ => Ok(()),
         }
     }
 

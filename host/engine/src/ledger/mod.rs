@@ -13,7 +13,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use foldhash::HashMap;
 pub(crate) use upkeep::unscoped;
 use weir_model::{
-    Checkpoint, Error, Position, Result, Route, Schema, SourceTable, Stamp, TableName, Transaction,
+    Checkpoint, Error, Ordinals, Position, Result, Route, Schema, SourceTable, Stamp, TableName, Transaction,
     TransactionId,
 };
 
@@ -86,8 +86,7 @@ impl Ledger {
         let Some(ahead) = &self.routes[route].ahead else { return Vec::new() };
         let mut held = Vec::new();
         for (id, stamps) in changes.by_transaction() {
-            let earlier =
-                self.tables[table].run.as_ref().filter(|run| run.0 == *id).map_or(0, |run| run.1);
+            let earlier = self.earlier(table, id);
             let count = match ahead.partial.iter().find(|partial| partial.0 == *id) {
                 _ if ahead.done.contains(id) => stamps.len(),
                 Some((_, count)) => count.saturating_sub(earlier) as usize,
@@ -114,6 +113,18 @@ impl Ledger {
     pub(crate) fn overlaps(&self, changes: Changes<'_>) -> bool {
         let within = |overlap: &Position| changes.by_transaction().any(|it| overlap.contains(it.0));
         self.overlap.as_ref().is_some_and(within)
+    }
+
+    /// For changes that have yet to be counted. Those of a copy or a replay are in no place in the log.
+    pub(crate) fn ordinals(&self, table: &TableName, stamps: &Arc<[Stamp]>, transactions: &[Transaction]) -> Ordinals {
+        let first = stamps.first().and_then(|it| transactions.get(it.transaction as usize));
+        let Some(first) = first.filter(|_| !self.is_replaying) else { return Ordinals::default() };
+        Ordinals { stamps: stamps.clone(), earlier: self.earlier(table, &first.id) }
+    }
+
+    /// How many of a transaction's changes to a table have been counted.
+    fn earlier(&self, table: &TableName, id: &TransactionId) -> u64 {
+        self.tables[table].run.as_ref().filter(|run| run.0 == *id).map_or(0, |run| run.1)
     }
 
     /// Notes that these source changes have passed.

@@ -7,7 +7,7 @@ use std::{
 
 use weir_manifest::Mode;
 use weir_model::{
-    Batch, Change, Checkpoint, Chunk, Clear, CopyState, Error, Origin, Provenance, Result, Resync,
+    Batch, Change, Checkpoint, Chunk, Clear, CopyState, Error, Ordinals, Origin, Provenance, Result, Resync,
     Schema, Stamp, TableName, Write,
 };
 
@@ -17,13 +17,11 @@ use crate::{
     ledger::{Changes, Ledger},
     letters::{Passage, Passed, Policy},
     mode, resync,
-    transform::{Applied, Outcome, Output},
+    transform::{Applied, NEEDS_VALUES, Outcome, Output},
 };
 
 const UNKNOWN_CHANGE: &str = "a change to it came without values that weir needs; `binlog_row_image = FULL` in every session avoids most of these";
 
-const NEEDS_VALUES: &str =
-    "the change lacks values without which its effect on this table is not known";
 
 pub(super) struct Dealer<'a> {
     pub ledger: &'a mut Ledger,
@@ -33,6 +31,7 @@ pub(super) struct Dealer<'a> {
     /// Of the output, among its table's.
     pub index: usize,
     pub origin: &'a Arc<Origin>,
+    pub ordinals: &'a Ordinals,
     pub delivery: &'a mut Delivery,
 }
 
@@ -128,7 +127,7 @@ impl Dealer<'_> {
     }
 
     fn provenance(&self) -> Provenance {
-        Provenance { table: self.table.clone(), origin: self.origin.clone() }
+        Provenance { table: self.table.clone(), origin: self.origin.clone(), ordinals: self.ordinals.clone() }
     }
 
     /// If the changes `overlap`, the target may have rows from further on in the log.

@@ -110,6 +110,7 @@ impl Sequencer {
                     Some(Item::Segment { work, replay, _share }) => self.segment(work.await??, replay).await?,
                     Some(Item::Swap(generation)) => {
                         let uncopied = self.ledger.uncopied();
+                        self.lanes.switch(&generation.logic).await?;
                         for table in generation.all().await {
                             self.ledger.adopt(&table, &mut self.lanes).await?;
                         }
@@ -127,11 +128,13 @@ impl Sequencer {
 
     async fn segment(&mut self, segment: Transformed, replay: Option<Replay>) -> Result<()> {
         let Transformed { end, open, origin, steps, letters, stop } = segment;
+        self.progress.offers.steps(&steps);
         let (mut deliveries, mut rows) = (Deliveries::new(), 0);
         for Step { table, stamps, effect } in steps {
             self.ledger.adopt(&table, &mut self.lanes).await?;
             let (name, outputs) = (&table.transform.input.name, &table.transform.outputs);
             let changes = Changes { stamps: &stamps, transactions: &origin.transactions };
+            let ordinals = self.ledger.ordinals(name, &stamps, &origin.transactions);
             for (index, (output, placement)) in outputs.iter().zip(&table.placements).enumerate() {
                 if replay.as_ref().is_some_and(|replay| replay.route != output.route) {
                     continue;
@@ -146,6 +149,7 @@ impl Sequencer {
                     output,
                     index,
                     origin: &origin,
+                    ordinals: &ordinals,
                     delivery,
                 };
                 rows += match &effect {

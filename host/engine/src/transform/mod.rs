@@ -11,9 +11,10 @@ mod step;
 use std::sync::Arc;
 
 pub(crate) use output::{Applied, Output};
+pub(crate) use partial::NEEDS_VALUES;
 use partial::{Completed, Doubt, Way};
 use predicate::Predicate;
-pub(crate) use step::{Effect, Outcome, Step, Transformed, events};
+pub(crate) use step::{Effect, Outcome, Step, Transformed, events, run};
 use weir_manifest::{OnReload, OnSchemaChange};
 use weir_model::{
     CopyMethod, Emitted, Error, Loader, Origin, Place, Result, Rows, Schema, TableFilter,
@@ -76,7 +77,7 @@ impl Transform {
         Ok(transforms)
     }
 
-    async fn new(logic: &Logic, input: &Arc<Schema>) -> Result<Self> {
+    pub(crate) async fn new(logic: &Logic, input: &Arc<Schema>) -> Result<Self> {
         let own_rule = logic.rule_for(&input.name);
         let condition = own_rule.and_then(|index| logic.rules[index].condition.as_ref());
         let condition = condition.map(|it| Predicate::new(it, input)).transpose()?;

@@ -17,6 +17,9 @@ use weir_model::{Absence, Batch, Change, Lookup, Result, Rows};
 
 use super::Transform;
 
+pub(crate) const NEEDS_VALUES: &str =
+    "the change lacks values without which its effect on this table is not known";
+
 /// Why what a change does to an output may not be known.
 #[derive(Clone, PartialEq)]
 pub(crate) enum Doubt {

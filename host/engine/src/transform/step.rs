@@ -31,7 +31,7 @@ pub(crate) struct Transformed {
 pub(crate) struct Step {
     pub table: Arc<Bound>,
     /// Of the source's changes or rows.
-    pub stamps: Vec<Stamp>,
+    pub stamps: Arc<[Stamp]>,
     pub effect: Effect,
 }
 
@@ -61,17 +61,21 @@ pub(crate) async fn events(
     let mut steps = Vec::with_capacity(decoded.events.len());
     for event in decoded.events {
         let table = generation.bind(event.schema()).await?;
-        let work = Work { transform: &table.transform, origin: &origin, lookup };
+        let run = |batch| run(&table.transform, batch, &origin, lookup);
         let (stamps, effect) = match event {
-            Event::Changes(batch) => (stamps(&batch), Effect::Changes(work.run(batch).await?)),
+            Event::Changes(batch) => (stamps(&batch), Effect::Changes(run(batch).await?)),
             Event::Copied(batch, chunk) => {
-                (stamps(&batch), Effect::Copied(work.run(batch).await?, chunk))
+                (stamps(&batch), Effect::Copied(run(batch).await?, chunk))
             }
-            Event::Truncate(_, stamp) => (vec![stamp], Effect::Truncate),
+            Event::Truncate(_, stamp) => ([stamp].into(), Effect::Truncate),
         };
         steps.push(Step { table, stamps, effect });
     }
     Ok((steps, origin))
+}
+
+pub(crate) async fn run(transform: &Transform, batch: Batch, origin: &Origin, lookup: Option<&dyn Lookup>) -> Result<Outcome> {
+    Work { transform, origin, lookup }.run(batch).await
 }
 
 struct Work<'a> {

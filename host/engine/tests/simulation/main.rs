@@ -55,7 +55,7 @@ order: {order}\non_error: dead-letter\non_reload: resync\ntables:
     }
 
     fn logic(&self) -> Arc<Logic> {
-        Arc::new(Logic::new(&self.plan(), None, Vec::new()))
+        Arc::new(Logic::new(&self.plan().logic, Default::default()))
     }
 
     fn start(&self, until: Until) -> Running {

@@ -87,7 +87,7 @@ impl Encoder {
     /// `None` for a write of weir's own.
     pub fn encode(&mut self, write: &Write) -> Result<Option<Encoded>> {
         let none = Rows::new(Vec::new());
-        let (schema, rows, changes, Provenance { table, origin }) = match write {
+        let (schema, rows, changes, Provenance { table, origin, .. }) = match write {
             Write::Changes(Batch { schema, rows, changes, provenance: Some(provenance) }) => {
                 (schema, rows, &changes[..], provenance)
             }

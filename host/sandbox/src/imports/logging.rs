@@ -5,10 +5,11 @@ use std::{
     pin::Pin,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     task::{Context, Poll},
+    time::Instant,
 };
 
 use tokio::io::AsyncWrite;
-use tracing::{Span, debug, error, info, warn};
+use tracing::{Span, debug, enabled, error, info, warn};
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 
 use crate::{
@@ -17,13 +18,63 @@ use crate::{
 };
 
 /// A longer message or line is cut.
-const MAX_BYTES: usize = 4096;
+pub(crate) const MAX_BYTES: usize = 4096;
+const BURST: f64 = 200.0;
+const LINES_PER_SECOND: f64 = 20.0;
 
+/// Shared by a plugin's instances, so that more of them cannot say more.
+pub(crate) struct Log {
+    plugin: String,
+    allowance: Mutex<Allowance>,
+}
+
+struct Allowance {
+    lines: f64,
+    as_of: Instant,
+    dropped: u64,
+}
+
+impl Log {
+    pub(crate) fn new(plugin: String) -> Arc<Self> {
+        let allowance = Allowance { lines: BURST, as_of: Instant::now(), dropped: 0 };
+        Arc::new(Self { plugin, allowance: Mutex::new(allowance) })
+    }
+
+    fn write(&self, level: Level, span: &Span, line: &str) {
+        let (plugin, _entered) = (&self.plugin, span.enter());
+        match level {
+            Level::Debug if !enabled!(tracing::Level::DEBUG) => {}
+            _ if !self.admit() => {}
+            Level::Debug => debug!("{plugin}: {line}"),
+            Level::Info => info!("{plugin}: {line}"),
+            Level::Warn => warn!("{plugin}: {line}"),
+            Level::Error => error!("{plugin}: {line}"),
+        }
+    }
+
+    fn admit(&self) -> bool {
+        let Allowance { lines, as_of, dropped } =
+            &mut *self.allowance.lock().unwrap_or_else(PoisonError::into_inner);
+        let earlier = std::mem::replace(as_of, Instant::now());
+        *lines = BURST.min(*lines + (*as_of - earlier).as_secs_f64() * LINES_PER_SECOND);
+        if *lines >= 1.0 {
+            *lines -= 1.0;
+            return true;
+        }
+        *dropped += 1;
+        if 10_u64.pow(dropped.ilog10()) == *dropped {
+            warn!("{} logs over {LINES_PER_SECOND} lines a second; {dropped} dropped so far", self.plugin);
+        }
+        false
+    }
+}
+
+/// One instance's way to the log.
 #[derive(Clone)]
 pub(crate) struct Console(Arc<Mutex<State>>);
 
 struct State {
-    plugin: String,
+    log: Arc<Log>,
     span: Span,
     /// Printed, but not yet ended by a newline.
     line: Vec<u8>,
@@ -32,16 +83,20 @@ struct State {
 }
 
 impl Console {
-    pub(crate) fn new(plugin: String) -> Self {
-        let state =
-            State { plugin, span: Span::current(), line: Vec::new(), last_words: String::new() };
+    pub(crate) fn new(log: Arc<Log>) -> Self {
+        let state = State { log, span: Span::current(), line: Vec::new(), last_words: String::new() };
         Self(Arc::new(Mutex::new(state)))
     }
 
-    pub(crate) fn take_last_words(&self) -> String {
+    /// Ends a call, and returns its last words.
+    pub(crate) fn finish(&self) -> String {
         let mut state = self.state();
         state.end_line();
         std::mem::take(&mut state.last_words).trim().to_owned()
+    }
+
+    pub(crate) fn begin(&self) {
+        self.state().span = Span::current();
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -52,9 +107,9 @@ impl Console {
 impl State {
     fn end_line(&mut self) {
         let line = std::mem::take(&mut self.line);
-        let line = String::from_utf8_lossy(line.trim_ascii_end());
+        let line = String::from_utf8_lossy(line[..line.len().min(MAX_BYTES)].trim_ascii_end());
         if !line.is_empty() {
-            info!(parent: &self.span, "{}: {line}", self.plugin);
+            self.log.write(Level::Info, &self.span, &line.replace('\r', " "));
             self.last_words.extend([" ", &line]);
             let excess = self.last_words.len().saturating_sub(MAX_BYTES);
             self.last_words.drain(..self.last_words.ceil_char_boundary(excess));
@@ -64,16 +119,11 @@ impl State {
 
 impl logging::Host for Host {
     fn log(&mut self, level: Level, message: String) -> wasmtime::Result<()> {
-        let State { plugin, last_words, .. } = &mut *self.console.state();
+        let State { log, span, last_words, .. } = &mut *self.console.state();
         let message = message[..message.floor_char_boundary(MAX_BYTES)].replace(['\n', '\r'], " ");
-        match level {
-            Level::Debug => debug!("{plugin}: {message}"),
-            Level::Info => info!("{plugin}: {message}"),
-            Level::Warn => warn!("{plugin}: {message}"),
-            Level::Error => {
-                error!("{plugin}: {message}");
-                *last_words = message;
-            }
+        log.write(level, span, &message);
+        if level == Level::Error {
+            *last_words = message;
         }
         Ok(())
     }

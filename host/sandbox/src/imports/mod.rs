@@ -3,9 +3,10 @@
 mod logging;
 mod output;
 mod rows;
+mod settings;
 mod values;
 
-pub(crate) use logging::Console;
+pub(crate) use logging::{Console, Log, MAX_BYTES};
 #[expect(unreachable_pub, reason = "the generated bindings re-export them")]
 pub use {output::Output, rows::Lent};
 

@@ -56,6 +56,10 @@ pub(super) fn lift(values: Values, ty: Type) -> Result<Array> {
         (Values::Strings(texts), Layout::Text) => {
             collect(texts.iter().map(|it| Some(it.as_bytes())), ty, misfit)
         }
+        (Values::Strings(texts), Layout::Bytes) => {
+            let bytes: Vec<_> = texts.iter().map(hex::decode).collect::<Result<_, _>>().map_err(Error::fatal)?;
+            Array::collect(Layout::Bytes, bytes.iter().map(|it| Value::Bytes(it)))
+        }
         (Values::Packed(PackedValues { offsets, data }), Layout::Text | Layout::Bytes) => collect(
             offsets.windows(2).map(|ends| data.get(ends[0] as usize..ends[1] as usize)),
             ty,

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, marker::PhantomData};
 
+pub use super::bindings;
 use super::{
     bindings::{
         exports::weir::plugin::filter::{Guest, OutputTable},
@@ -10,9 +11,9 @@ use super::{
             types::{self, Gap},
         },
     },
-    lift, lower, start, with_state,
+    lower, start, with_columns, with_state,
 };
-use crate::{Config, Error, Field, Filter, Result, Table, batch::Batch, table::Output};
+use crate::{Config, Error, Filter, Result, Table, table::Output};
 
 pub struct Plugin<F>(PhantomData<F>);
 
@@ -28,9 +29,7 @@ impl<F: Filter> Guest for Plugin<F> {
 
     fn declare(id: u32, input: types::Table) -> Result<Vec<OutputTable>, types::Error> {
         with_state(|state: &mut State<F>| {
-            let key: Vec<_> = input.key.iter().map(|&index| index as usize).collect();
-            let fields = input.columns.into_iter().map(Field::from).collect();
-            let mut table = Table::new(input.database, input.name, fields, &key);
+            let mut table = Table::from(input);
             let filter = F::declare(&state.config, &mut table)?;
             let outputs =
                 table.outputs.iter().map(|output| describe(&table.database, output)).collect();
@@ -43,13 +42,9 @@ impl<F: Filter> Guest for Plugin<F> {
         with_state(|state: &mut State<F>| {
             let (table, filter) =
                 state.tables.get(&id).ok_or_else(|| Error::fatal("`declare` was not called"))?;
-            let fetch = |column: usize| {
-                let values = lift(input.column(column as u32), &table.fields()[column].ty);
-                (values, input.gaps(column as u32, Gap::Null))
-            };
-            let absent = |column: usize| input.gaps(column as u32, Gap::Absent);
-            let emitted = Batch::new(table, &fetch, &absent)
-                .run(input.size() as usize, |row| filter.apply(row))?;
+            let emitted = with_columns(table, input, |columns| {
+                columns.run(input.size() as usize, |row| filter.apply(row))
+            })?;
             for ((output, emitted), index) in table.outputs.iter().zip(emitted).zip(0..) {
                 out.emit(index, &emitted.inputs);
                 for edits in emitted.edits {

@@ -1,20 +1,23 @@
 //! The WIT bindings, and what each role's glue shares. Only the macros name this.
 
+pub mod alerter;
 pub mod converter;
 pub mod filter;
+pub(crate) mod http;
+pub mod loader;
 
 use std::{any::Any, cell::RefCell};
 
 use bindings::weir::plugin::{
-    logging,
-    types::{self, ColumnType, DecimalDigits, PackedValues},
+    logging, rows,
+    types::{self, ColumnType, DecimalDigits, Gap, PackedValues},
 };
 
-use crate::{Error, ErrorKind, Field, Level, Result, Type, batch::Values};
+use crate::{Error, ErrorKind, Field, Level, Result, Table, Type, columns::{Columns, Values}};
 
 #[allow(unsafe_code, clippy::all)]
 pub mod bindings {
-    wit_bindgen::generate!({ world: "filter-plugin", pub_export_macro: true });
+    wit_bindgen::generate!({ world: "filter-plugin", pub_export_macro: true, export_macro_name: "export_filter" });
 }
 
 thread_local! {
@@ -41,6 +44,14 @@ pub(crate) fn log(level: Level, message: &str) {
         Level::Error => logging::Level::Error,
     };
     logging::log(level, message);
+}
+
+fn with_columns<T>(table: &Table, batch: &rows::Batch, work: impl FnOnce(&Columns<'_>) -> T) -> T {
+    let fetch = |column: usize| {
+        let values = lift(batch.column(column as u32), &table.fields()[column].ty);
+        (values, batch.gaps(column as u32, Gap::Null))
+    };
+    work(&Columns::new(table, &fetch, &|column| batch.gaps(column as u32, Gap::Absent)))
 }
 
 fn lift(values: types::Values, ty: &Type) -> Values {
@@ -77,6 +88,13 @@ impl From<Error> for types::Error {
             ErrorKind::Reject => Self::Reject(error.to_string()),
             ErrorKind::Fatal => Self::Fatal(error.to_string()),
         }
+    }
+}
+
+impl From<types::Table> for Table {
+    fn from(types::Table { database, name, columns, key }: types::Table) -> Self {
+        let key = Vec::from_iter(key.into_iter().map(|index| index as usize));
+        Self::new(database, name, columns.into_iter().map(Field::from).collect(), &key)
     }
 }
 

@@ -1,145 +1,85 @@
-//! Appends messages to files, at least once.
-//!
-//! Checkpoints, dead letters and requests go to another loader, the `keeper`, which commits only once
-//! the lines are on disk. Lines cannot be taken back, so an epoch would fence a stale writer too late.
-//! A writer holds a lock instead, which a claim needs too.
+//! Appends messages to files. They are gathered until a flush, or until they are many.
 
 mod output;
-mod writer;
 
-use std::{
-    fs::{File, TryLockError},
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{fs::File, sync::Arc};
 
 use async_trait::async_trait;
-use output::Outputs;
-use tokio::sync::mpsc;
+use output::{Outputs, Text};
 use weir_formats::Encoder;
+use weir_keeper::Destination;
 use weir_manifest::{FileLoaderPlan, FileSourcePlan};
-use weir_model::{
-    Claim, Claimed, Entries, Error, Fence, Loader, Mailbox, Placement, Result, Route, Rows, Schema,
-    Scope, Unwritable, Writer,
-};
-use writer::FileWriter;
+use weir_model::{Result, Sink, Unwritable, Write};
 
-const LOCK_TRIES: u32 = 50;
-const LOCK_PAUSE: Duration = Duration::from_millis(100);
+const MAX_PENDING_BYTES: usize = 8 << 20;
 
-pub struct FileLoader {
+pub struct Files {
     plan: FileLoaderPlan,
     outputs: Arc<Outputs>,
-    keeper: Box<dyn Loader>,
-    lock: PathBuf,
 }
 
-impl FileLoader {
-    /// `keeper` is given a file within `state`. `source` is what the pipeline reads.
-    pub fn new(
-        pipeline: &str,
-        plan: FileLoaderPlan,
-        source: Option<&FileSourcePlan>,
-        state: &Path,
-        keeper: impl FnOnce(PathBuf) -> Box<dyn Loader>,
-    ) -> Self {
-        // Another path is another target, which starts afresh.
-        let path = serde_json::to_vec(&plan.path).unwrap_or_default();
-        let stem = state.join("files").join(format!(
-            "{}-{:08x}",
-            output::escape(pipeline),
-            crc32fast::hash(&path)
-        ));
-        let outputs = Arc::new(Outputs::new(&plan, source));
-        Self {
-            plan,
-            outputs,
-            keeper: keeper(stem.with_added_extension("db")),
-            lock: stem.with_added_extension("lock"),
-        }
+impl Files {
+    /// `source` is what the pipeline reads.
+    pub fn new(plan: FileLoaderPlan, source: Option<&FileSourcePlan>) -> Self {
+        Self { outputs: Arc::new(Outputs::new(&plan, source)), plan }
+    }
+}
+
+impl Destination for Files {
+    fn address(&self) -> String {
+        serde_json::json!(self.plan.path).to_string()
     }
 
-    async fn lock(&self) -> Result<File> {
-        let unusable = |error| {
-            Error::misconfigured(format!("cannot use {}: {error}", self.lock.display()))
-                .help("give `--state` a folder that weir may write")
-        };
-        self.lock.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(unusable)?;
-        let file = File::create(&self.lock).map_err(unusable)?;
-        for _ in 0..LOCK_TRIES {
-            match file.try_lock() {
-                Ok(()) => return Ok(file),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_PAUSE).await,
-                Err(TryLockError::Error(error)) => return Err(unusable(error)),
-            }
-        }
-        Err(Error::transient("another run of this pipeline is writing its files")
-            .help("stop that one first"))
+    fn unwritable(&self) -> Unwritable {
+        self.plan.encoding.unwritable()
     }
+
+    fn keeps_tables_apart(&self) -> bool {
+        self.plan.path.as_ref().is_some_and(|path| path.has_table())
+    }
+
+    fn open(&self, pipeline: &str, lock: Arc<File>) -> Option<Box<dyn Sink>> {
+        let encoder = Encoder::new(self.plan.encoding, pipeline, false);
+        let outputs = self.outputs.clone();
+        Some(Box::new(FileSink { encoder, outputs, pending: Vec::new(), pending_bytes: 0, lock }))
+    }
+}
+
+struct FileSink {
+    encoder: Encoder,
+    outputs: Arc<Outputs>,
+    pending: Vec<Text>,
+    pending_bytes: usize,
+    lock: Arc<File>,
 }
 
 #[async_trait]
-impl Loader for FileLoader {
-    fn max_writers(&self) -> usize {
-        1
+impl Sink for FileSink {
+    async fn send(&mut self, writes: &[Write]) -> Result<()> {
+        let mut texts = Vec::new();
+        for write in writes {
+            let Some(encoded) = self.encoder.encode(write)? else { continue };
+            let values = encoded.messages.iter().flat_map(|it| &it.value);
+            let lines = values.flat_map(|value| [value, "\n"]).collect();
+            texts.push(Text { path: self.outputs.path(&encoded.table)?, lines, header: encoded.header });
+        }
+        self.pending_bytes += texts.iter().map(|text| text.lines.len()).sum::<usize>();
+        self.pending.append(&mut texts);
+        if self.pending_bytes > MAX_PENDING_BYTES { self.flush().await } else { Ok(()) }
     }
 
-    async fn unwritable(&self, tables: &[Arc<Schema>]) -> Result<Vec<Unwritable>> {
-        Ok(vec![self.plan.encoding.unwritable(); tables.len()])
+    fn abandon(&mut self) {
+        (self.pending, self.pending_bytes) = Default::default();
     }
 
-    async fn inspect(&self, tables: &[Arc<Schema>], _: bool) -> Result<Vec<Placement>> {
-        let is_apart = self.plan.path.as_ref().is_some_and(|path| path.has_table());
-        Ok(tables.iter().map(|table| Placement::unseen(table, is_apart)).collect())
+    async fn flush(&mut self) -> Result<()> {
+        let (texts, outputs, lock) =
+            (std::mem::take(&mut self.pending), self.outputs.clone(), self.lock.clone());
+        self.pending_bytes = 0;
+        tokio::task::spawn_blocking(move || {
+            let _held_even_if_cancelled = lock;
+            outputs.append(texts)
+        })
+        .await?
     }
-
-    async fn claim(&self, claim: &Claim) -> Result<Claimed> {
-        let _lock = self.lock().await?;
-        let Claimed { fence, checkpoints, .. } = self.keeper.claim(claim).await?;
-        Ok(Claimed { fence, checkpoints: unwrap(checkpoints)?, foreign: Vec::new() })
-    }
-
-    async fn writer(&self, fence: &Fence) -> Result<Box<dyn Writer>> {
-        let (lock, mut keeper) = (self.lock().await?, self.keeper.writer(fence).await?);
-        // Fails if there has been another claim.
-        keeper.commit(&Entries::new()).await?;
-        let encoder = Encoder::new(self.plan.encoding, &fence.pipeline, false);
-        Ok(Box::new(FileWriter::new(encoder, self.outputs.clone(), keeper, lock)))
-    }
-
-    async fn checkpoints(&self, pipeline: &str) -> Result<Entries> {
-        unwrap(self.keeper.checkpoints(pipeline).await?)
-    }
-
-    async fn mailbox(&self, pipeline: &str) -> Result<Box<dyn Mailbox>> {
-        self.keeper.mailbox(pipeline).await
-    }
-
-    async fn scan(
-        &self,
-        table: &Arc<Schema>,
-        scope: &Scope,
-        rows: mpsc::Sender<Rows>,
-    ) -> Result<()> {
-        table.require_letters()?;
-        self.keeper.scan(table, scope, rows).await
-    }
-}
-
-/// As notes, since the keeper would forget the checkpoint of a table that it lacks.
-fn wrap(entries: &Entries) -> Entries {
-    let note = |Route { source, target }: &Route| Route {
-        source: "*".into(),
-        target: serde_json::json!([source, target]).to_string(),
-    };
-    entries.iter().map(|(route, text)| (note(route), text.clone())).collect()
-}
-
-fn unwrap(notes: Entries) -> Result<Entries> {
-    let entry = |(note, text): (Route, String)| {
-        let (source, target) = serde_json::from_str(&note.target).map_err(Error::fatal)?;
-        Ok((Route { source, target }, text))
-    };
-    notes.into_iter().map(entry).collect()
 }

@@ -148,7 +148,7 @@ fn read(file: &File, start: u64, end: u64) -> io::Result<Vec<u8>> {
 }
 
 /// Keeps a name within one part of a path.
-pub(super) fn escape(name: &str) -> String {
+fn escape(name: &str) -> String {
     let escaped = name.char_indices().map(|(at, c)| match c {
         '/' | '\\' | '%' | '\0'..' ' => format!("%{:02X}", c as u8),
         '.' if at == 0 => "%2E".to_owned(),

@@ -1,110 +1,78 @@
-//! The manifest as it is written.
+//! The manifest as it is written. The comments on its keys are what editors show.
+
+mod plugins;
+mod scalars;
 
 use indexmap::IndexMap;
-use serde::{
-    Deserialize, Deserializer,
-    de::{self, IntoDeserializer, MapAccess, Visitor, value::MapAccessDeserializer},
-};
-use serde_saphyr::{RenderOptions, SnippetMode, Spanned, UserMessageFormatter};
+pub(crate) use plugins::{Change, Config, Filter, Grants, Plugin, PluginLimits, Row, Test};
+pub(crate) use scalars::{Either, Spanned, Text, Word};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_saphyr::{RenderOptions, SnippetMode, UserMessageFormatter};
 use weir_model::{Error, Result, names};
 
 use crate::{
     Format, Mode, OnDrop, OnError, OnReload, OnSchemaChange, OnUnfit, Order, resolve::Resolver,
 };
 
-pub(crate) type Text = Spanned<String>;
 pub(crate) type Properties = Spanned<IndexMap<String, Text>>;
-pub(crate) type Config = Spanned<serde_json::Map<String, serde_json::Value>>;
+pub(crate) type Converter = Either<Word<Format>, Plugin>;
 
-/// One of a few fixed words, in any letter case.
-#[derive(Clone, Copy)]
-pub(crate) struct Word<T>(pub T);
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Word<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        T::deserialize(String::deserialize(deserializer)?.to_lowercase().into_deserializer())
-            .map(Self)
-    }
-}
-
-#[derive(Deserialize)]
+/// A weir pipeline.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Manifest {
+    /// Checkpoints are kept under it. Default: the file's name.
     pub name: Option<Text>,
     pub source: Source,
+    /// How to read the messages of a kafka or file source.
     pub converter: Option<Spanned<Converter>>,
+    /// Plugins that each row passes, in order.
     pub filters: Option<Vec<Filter>>,
+    /// The first entry that matches a table applies to it.
     pub tables: Option<Vec<Table>>,
-    pub loader: Loader,
+    pub loader: Spanned<Loader>,
+    /// Plugins that are told when the pipeline needs someone.
+    pub alerts: Option<Vec<Plugin>>,
     pub order: Option<Word<Order>>,
     pub on_error: Option<Word<OnError>>,
     pub on_drop: Option<Word<OnDrop>>,
     pub on_reload: Option<Word<OnReload>>,
     pub on_schema_change: Option<Word<OnSchemaChange>>,
     pub limits: Option<Limits>,
+    /// For `weir test`.
+    pub tests: Option<Vec<Test>>,
 }
 
-/// The keys of every type of source. An enum tagged by `type` would lose their places.
-#[derive(Deserialize)]
+// It has the keys of every type of source. An enum tagged by `type` would lose their places.
+/// Where changes come from.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Source {
     #[serde(rename = "type")]
     pub kind: Spanned<Word<SourceKind>>,
+    /// mysql: `mysql://user:${PASSWORD}@host:3306/database`.
     pub url: Option<Text>,
+    /// file: a file, a glob, or `-` for standard input.
     pub path: Option<Text>,
+    /// Globs, as `table` or `database.table`. Default: all.
     pub tables: Option<Vec<Text>>,
+    /// mysql: whether a first run copies the tables.
     pub snapshot: Option<Spanned<Word<Snapshot>>>,
     pub start: Option<Spanned<Start>>,
+    /// mysql: how many chunks a snapshot reads at once.
     pub readers: Option<Text>,
+    /// kafka: `host:port` pairs, with commas between them.
     pub brokers: Option<Text>,
+    /// kafka: globs.
     pub topics: Option<Spanned<Vec<Text>>>,
+    /// kafka: the consumer group. Default: `weir-` and the pipeline's name.
     pub group: Option<Text>,
+    /// kafka: librdkafka's settings, such as those for TLS and SASL.
     pub properties: Option<Properties>,
 }
 
-pub(crate) enum Converter {
-    Format(Format),
-    Plugin(Box<Plugin>),
-}
-
-impl<'de> Deserialize<'de> for Converter {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either;
-
-        impl<'de> Visitor<'de> for Either {
-            type Value = Converter;
-
-            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str("a format's name, or `{plugin: FILE}`")
-            }
-
-            fn visit_str<E: de::Error>(self, name: &str) -> Result<Converter, E> {
-                if name.ends_with(".wasm") {
-                    return Err(E::custom(format_args!(
-                        "a plugin is written as `{{plugin: {name}}}`"
-                    )));
-                }
-                Word::deserialize(name.into_deserializer()).map(|Word(it)| Converter::Format(it))
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Converter, A::Error> {
-                Deserialize::deserialize(MapAccessDeserializer::new(map)).map(Converter::Plugin)
-            }
-        }
-        deserializer.deserialize_any(Either)
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Plugin {
-    pub plugin: Text,
-    pub config: Option<Config>,
-    pub limits: Option<PluginLimits>,
-    pub allow: Option<Grants>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum SourceKind {
     MySql,
@@ -112,40 +80,59 @@ pub(crate) enum SourceKind {
     File,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Snapshot {
     Initial,
     Never,
 }
 
-#[derive(Deserialize)]
+/// Where in the log a first run begins.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Start {
+    /// mysql: the transactions to pass over.
     pub gtid: Option<Text>,
+    /// mysql: a binlog, with `offset`.
     pub file: Option<Text>,
     pub offset: Option<Text>,
     pub time: Option<Text>,
+    /// kafka: where this consumer group has got to.
     pub group: Option<Text>,
 }
 
-#[derive(Deserialize)]
+/// Where rows go: a `type`, or a `plugin`.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Loader {
     #[serde(rename = "type")]
-    pub kind: Spanned<Word<LoaderKind>>,
+    pub kind: Option<Spanned<Word<LoaderKind>>>,
     pub on_unfit: Option<Spanned<Word<OnUnfit>>>,
+    /// mysql, postgres: `postgres://user:${PASSWORD}@host:5432/database`.
     pub url: Option<Text>,
+    /// sqlite: the database. file: may hold `{database}` and `{table}`, or be `-`.
     pub path: Option<Text>,
+    /// kafka: `host:port` pairs, with commas between them.
     pub brokers: Option<Text>,
+    /// kafka. Default: `{database}.{table}`.
     pub topic: Option<Text>,
+    /// kafka: of a topic that weir creates.
     pub partitions: Option<Text>,
+    /// kafka: librdkafka's settings, such as those for TLS and SASL.
     pub properties: Option<Properties>,
+    /// kafka, file: how each change is written.
     pub format: Option<Spanned<Word<Format>>>,
+    /// Whether each message of debezium-json has its schema. Default: true.
     pub schemas: Option<Spanned<bool>>,
+    /// A `.wasm` file, relative to the manifest.
+    pub plugin: Option<Text>,
+    /// Given to the plugin as JSON.
+    pub config: Option<Config>,
+    pub limits: Option<Spanned<PluginLimits>>,
+    pub allow: Option<Spanned<Grants>>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum LoaderKind {
     Sqlite,
@@ -155,52 +142,38 @@ pub(crate) enum LoaderKind {
     File,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Filter {
-    pub plugin: Text,
-    pub tables: Option<Vec<Text>>,
-    pub config: Option<Config>,
-    pub limits: Option<PluginLimits>,
-    pub allow: Option<Grants>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct PluginLimits {
-    pub memory: Option<Text>,
-    pub time: Option<Text>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Grants {
-    pub http: Vec<Text>,
-    pub dirs: Vec<Text>,
-    pub env: Vec<Text>,
-}
-
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Table {
+    /// A glob, as `table` or `database.table`.
     #[serde(rename = "match")]
     pub pattern: Text,
+    /// An SQL expression on the source's columns. Only the rows that meet it go on.
     #[serde(rename = "where")]
     pub condition: Option<Text>,
+    /// The target table. May hold `{database}` and `{table}`.
     pub to: Option<Text>,
+    /// New columns. May hold `{database}`, `{table}`, `{commit_time}`, `{op}` and `{position}`.
     pub add: Option<Spanned<IndexMap<String, Text>>>,
+    /// The target's key. Default: the source's.
     pub key: Option<Vec<Text>>,
+    /// The key's columns that say whose a row is, where tables are merged.
     pub scope: Option<Vec<Text>>,
     pub mode: Option<Word<Mode>>,
+    /// Columns, each with its new name.
     pub rename: Option<Spanned<IndexMap<String, Text>>>,
+    /// Columns to leave out.
     pub drop: Option<Vec<Text>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Limits {
+    /// Default: no limit.
     pub rows_per_second: Option<Text>,
+    /// The largest message. Default: 64MiB.
     pub message: Option<Text>,
+    /// What the pipeline sizes its queues to stay within. Default: 128MiB.
     pub memory: Option<Text>,
 }
 

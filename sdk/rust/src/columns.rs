@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use crate::{Result, Row, Table, Type, Value, Verdict};
+use crate::{Record, Result, Row, Table, Type, Value, Verdict};
 
 /// One column's values.
 pub(crate) enum Values {
@@ -85,40 +85,42 @@ impl Values {
 /// A column's values, and the rows where it is NULL, ascending.
 pub(crate) type Fetched = (Values, Vec<u32>);
 
-pub(crate) struct Batch<'a> {
+pub(crate) struct Columns<'a> {
     pub table: &'a Table,
     fetch: &'a dyn Fn(usize) -> Fetched,
-    columns: Vec<OnceCell<Fetched>>,
     /// Gives the rows that lack a column. Once it is asked, the host leaves those rows to the guest.
     fetch_absent: &'a dyn Fn(usize) -> Vec<u32>,
-    absent: Vec<OnceCell<Vec<u32>>>,
+    columns: Vec<Lazy>,
 }
 
-impl<'a> Batch<'a> {
+#[derive(Default)]
+struct Lazy {
+    fetched: OnceCell<Fetched>,
+    absent: OnceCell<Vec<u32>>,
+}
+
+impl<'a> Columns<'a> {
     pub(crate) fn new(
         table: &'a Table,
         fetch: &'a dyn Fn(usize) -> Fetched,
         fetch_absent: &'a dyn Fn(usize) -> Vec<u32>,
     ) -> Self {
-        let (columns, absent) = table.fields().iter().map(|_| Default::default()).unzip();
-        Self { table, fetch, columns, fetch_absent, absent }
+        let columns = table.fields().iter().map(|_| Lazy::default()).collect();
+        Self { table, fetch, fetch_absent, columns }
     }
 
     #[inline]
-    pub(crate) fn heed_absence(&self, column: usize) {
-        self.absent[column].get_or_init(|| (self.fetch_absent)(column));
+    pub(crate) fn has(&self, column: usize, row: usize) -> bool {
+        !lists(self.columns[column].absent.get_or_init(|| (self.fetch_absent)(column)), row)
     }
 
-    /// False unless the column's absence is heeded.
+    /// `None` if the cell is absent, which is known only once `has` has been asked of the column.
     #[inline]
-    pub(crate) fn is_absent(&self, column: usize, row: usize) -> bool {
-        self.absent[column].get().is_some_and(|rows| rows.binary_search(&(row as u32)).is_ok())
-    }
-
-    #[inline]
-    pub(crate) fn get(&self, column: usize, row: usize) -> Value<'_> {
-        let (values, nulls) = self.columns[column].get_or_init(|| (self.fetch)(column));
-        if nulls.binary_search(&(row as u32)).is_ok() { Value::Null } else { values.get(row) }
+    pub(crate) fn get(&self, column: usize, row: usize) -> Option<Value<'_>> {
+        let Lazy { fetched, absent } = &self.columns[column];
+        let (values, nulls) = fetched.get_or_init(|| (self.fetch)(column));
+        let is_absent = absent.get().is_some_and(|rows| lists(rows, row));
+        (!is_absent).then(|| if lists(nulls, row) { Value::Null } else { values.get(row) })
     }
 
     /// Returns what became of the first `size` rows, for each of the table's outputs.
@@ -130,7 +132,7 @@ impl<'a> Batch<'a> {
         let mut emitted: Vec<_> = self.table.outputs.iter().map(|_| Emitted::default()).collect();
         for index in 0..size {
             emitted[0].push(index);
-            let verdict = apply(&mut Row { batch: self, index, emitted: &mut emitted });
+            let verdict = apply(&mut Row { input: Record { columns: self, index }, emitted: &mut emitted });
             if verdict.map_err(|error| error.within(self.describe(index)))? == Verdict::Drop {
                 emitted[0].pop();
             }
@@ -140,7 +142,8 @@ impl<'a> Batch<'a> {
 
     fn describe(&self, row: usize) -> String {
         let cell = |column: usize| {
-            format!("{} = {}", self.table.fields()[column].name, self.get(column, row))
+            let value = self.get(column, row).unwrap_or(Value::Null);
+            format!("{} = {value}", self.table.fields()[column].name)
         };
         let key: Vec<_> = self.table.key().iter().map(|column| cell(column.index)).collect();
         if key.is_empty() {
@@ -149,6 +152,11 @@ impl<'a> Batch<'a> {
             format!("in the row with {}", key.join(", "))
         }
     }
+}
+
+#[inline]
+fn lists(ascending: &[u32], row: usize) -> bool {
+    ascending.binary_search(&(row as u32)).is_ok()
 }
 
 /// One output's rows: where each came from, and the cells written.

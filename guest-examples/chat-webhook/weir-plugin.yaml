@@ -1,0 +1,3 @@
+language: python
+role: alerter
+http: true

@@ -1,0 +1,88 @@
+//! The plugins of a manifest whose source is at hand.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use weir_manifest::LogicPlan;
+use weir_model::{Document, Error, Place, Result};
+use weir_toolchain::Project;
+
+use crate::console;
+
+#[derive(Default)]
+pub(crate) struct Workbench(Vec<Project>);
+
+impl Workbench {
+    pub(crate) fn of(plan: &LogicPlan) -> Result<Self> {
+        let mut projects: Vec<_> = plan.plugins().filter_map(|it| Project::of(&it.path)).collect::<Result<_>>()?;
+        projects.sort_by(|a, b| a.folder.cmp(&b.folder));
+        projects.dedup();
+        Ok(Self(projects))
+    }
+
+    pub(crate) fn sources(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        Vec::from_iter(self.0.iter().flat_map(Project::sources)).into_iter()
+    }
+
+    /// Builds those whose sources have changed.
+    pub(crate) async fn build(&self) -> Result<()> {
+        for project in self.0.iter().filter(|it| is_stale(it)) {
+            let newest = newest_source(project);
+            console::while_spinning(&format!("building {}", project.folder.display()), project.build()).await?;
+            // A source that is saved during the build must still count as newer than its result.
+            let output = std::fs::File::options().append(true).open(project.output());
+            drop(newest.map(|time| output.and_then(|it| it.set_modified(time))));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn warn_if_stale(&self) {
+        for project in self.0.iter().filter(|it| it.output().exists() && is_stale(it)) {
+            let help = format!("`weir plugin build {}`", console::quote(&project.folder.to_string_lossy()));
+            console::warn(&Error::invalid(format!("{} is older than its source", project.output().display())).help(help));
+        }
+    }
+
+    /// Points an error at the first line of a user's source that it names, as `file:line`.
+    pub(crate) fn locate(&self, error: Error) -> Error {
+        let folder = self.0.iter().find(|it| {
+            let name = it.folder.file_name().unwrap_or_default().display();
+            error.message.contains(&format!("plugin {name}/"))
+        });
+        let sources = folder.map(|it| (it, it.sources()));
+        let place = error.message.split_whitespace().find_map(|word| {
+            let (project, sources) = sources.as_ref()?;
+            let mut parts = word.split(':');
+            let (file, line) = (Path::new(parts.next()?), parts.next()?.parse::<usize>().ok()?);
+            let is_foreign = ["/rustc", "/usr"].iter().any(|it| file.starts_with(it))
+                || file.parent()?.ends_with("weir") || file.parent()?.ends_with("weir/src");
+            let is_named = |path: &&PathBuf| path.is_file() && path.strip_prefix(&project.folder).is_ok_and(|it| file.ends_with(it));
+            line_of(sources.iter().find(is_named).filter(|_| !is_foreign)?, line)
+        });
+        Error { place: place.or(error.place), ..error }
+    }
+}
+
+/// `None` for a folder, whose time says nothing of a build.
+pub(crate) fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().ok().filter(|it| it.is_file())?.modified().ok()
+}
+
+fn newest_source(project: &Project) -> Option<SystemTime> {
+    project.sources().iter().filter_map(|it| modified(it)).max()
+}
+
+fn is_stale(project: &Project) -> bool {
+    modified(&project.output()) < newest_source(project)
+}
+
+fn line_of(path: &Path, number: usize) -> Option<Place> {
+    let text = std::fs::read_to_string(path).ok()?;
+    let start: usize = text.split_inclusive('\n').take(number.checked_sub(1)?).map(str::len).sum();
+    let line = text[start..].lines().next()?.trim_end();
+    let span = start + line.len() - line.trim_start().len()..start + line.len();
+    Some(Place { span, document: Arc::new(Document { name: path.display().to_string(), text }) })
+}

@@ -1,0 +1,195 @@
+package weir
+
+import (
+	"reflect"
+	"slices"
+)
+
+// Rows travel as columns. Each is fetched when it is first read, and only written cells return.
+
+// gap says why a cell has no value.
+type gap uint8
+
+const (
+	null gap = iota + 1
+	absent
+)
+
+// source is the rows that the host holds for one call.
+type source interface {
+	size() int
+	fetch(column int, into *values)
+	// Once asked for absent cells, the host leaves those rows to the guest.
+	gaps(column int, kind gap) []uint32
+}
+
+// names remembers what each name stood for. Rows tend to ask in the same order, so the next one
+// is tried before the map is.
+type names[T any] struct {
+	met    []named[T]
+	places map[string]int
+	next   int
+}
+
+type named[T any] struct {
+	name  string
+	value *T
+}
+
+func (n *names[T]) get(name string) *T {
+	if n.next == len(n.met) {
+		n.next = 0
+	}
+	if len(n.met) == 0 || n.met[n.next].name != name {
+		place, ok := n.places[name]
+		if !ok {
+			return nil
+		}
+		n.next = place
+	}
+	n.next++
+	return n.met[n.next-1].value
+}
+
+func (n *names[T]) put(name string, value *T) *T {
+	if n.places == nil {
+		n.places = map[string]int{}
+	}
+	n.places[name] = len(n.met)
+	n.met = append(n.met, named[T]{name, value})
+	n.next = len(n.met)
+	return value
+}
+
+// cells are one column of the input.
+type cells struct {
+	values
+	index  int
+	name   string
+	gaps   []gap
+	heeded bool
+}
+
+type input struct {
+	schema  *Schema
+	source  source
+	size    int
+	columns []*cells
+	names   names[cells]
+	// Whether each column's absent cells are asked for as it is fetched.
+	heedful bool
+	failure
+}
+
+func newInput(schema *Schema, source source) *input {
+	return &input{schema: schema, source: source, size: source.size(), columns: make([]*cells, len(schema.Columns))}
+}
+
+// find returns nil, having failed, if there is no such column.
+func (in *input) find(name string) *cells {
+	if found := in.names.get(name); found != nil {
+		return found
+	}
+	index, err := in.schema.Index(name)
+	if in.fail(err); err != nil {
+		return nil
+	}
+	return in.names.put(name, in.column(index))
+}
+
+func (in *input) column(index int) *cells {
+	if in.columns[index] == nil {
+		column := in.schema.Columns[index]
+		c := &cells{values: newValues(column.Type), index: index, name: column.Name, gaps: make([]gap, in.size)}
+		in.source.fetch(index, &c.values)
+		in.mark(c, null)
+		if in.heedful {
+			in.heed(c)
+		}
+		in.columns[index] = c
+	}
+	return in.columns[index]
+}
+
+func (in *input) heed(c *cells) *cells {
+	if !c.heeded {
+		c.heeded = true
+		in.mark(c, absent)
+	}
+	return c
+}
+
+func (in *input) mark(c *cells, kind gap) {
+	for _, row := range in.source.gaps(c.index, kind) {
+		c.gaps[row] = kind
+	}
+}
+
+// edits are the cells written in one column. No row is in two lists.
+type edits struct {
+	values
+	index                int
+	name                 string
+	rows, nulls, absents []uint32
+}
+
+// set writes to the last row.
+func (e *edits) set(row uint32, value any) error {
+	e.forget(row)
+	switch {
+	case isNull(value):
+		e.nulls = append(e.nulls, row)
+	case e.push(value):
+		e.rows = append(e.rows, row)
+	default:
+		return Reject("column `%s` is %s, and cannot hold this %s", e.name, e.kind, reflect.TypeOf(value))
+	}
+	return nil
+}
+
+func (e *edits) forget(row uint32) {
+	if last := len(e.rows) - 1; last >= 0 && e.rows[last] == row {
+		e.rows = e.rows[:last]
+		e.truncate(last)
+	} else if last := len(e.nulls) - 1; last >= 0 && e.nulls[last] == row {
+		e.nulls = e.nulls[:last]
+	}
+}
+
+// emitted is one output's rows: where each came from, and the cells written.
+type emitted struct {
+	schema *Schema
+	inputs []uint32
+	edits  []*edits
+	names  names[edits]
+}
+
+func (e *emitted) last() uint32 { return uint32(len(e.inputs) - 1) }
+
+func (e *emitted) set(name string, value any) error {
+	column := e.names.get(name)
+	if column == nil {
+		index, err := e.schema.Index(name)
+		if err != nil {
+			return err
+		}
+		column = e.names.put(name, e.column(index))
+	}
+	return column.set(e.last(), value)
+}
+
+func (e *emitted) column(index int) *edits {
+	place := slices.IndexFunc(e.edits, func(it *edits) bool { return it.index == index })
+	if place < 0 {
+		column := e.schema.Columns[index]
+		place, e.edits = len(e.edits), append(e.edits, &edits{values: newValues(column.Type), index: index, name: column.Name})
+	}
+	return e.edits[place]
+}
+
+func (e *emitted) pop() {
+	for _, column := range e.edits {
+		column.forget(e.last())
+	}
+	e.inputs = e.inputs[:e.last()]
+}

@@ -1,0 +1,68 @@
+"""What surrounds the user's code: finding it, its log, and its exceptions."""
+
+# The standard library imports this late, and a plugin has only what was imported as it was built.
+import _strptime  # noqa: F401
+import importlib
+import logging
+import re
+import traceback
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from componentize_py_types import Err
+from wit_world.imports import logging as host
+from wit_world.imports import types
+
+from ._errors import Fatal, Reject, Retry
+from ._roles import marked
+
+_T = TypeVar("_T")
+_SHOWN_FRAMES = 12
+_MOUNT = re.compile(r"^/\d+/")
+"""componentize-py gives each folder of modules to Python under a number."""
+
+
+class _Log(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        host.log(host.Level(min(max(record.levelno // 10 - 1, 0), 3)), self.format(record))
+
+
+def find(role: str) -> Any:
+    """Runs as the plugin is built."""
+    importlib.import_module("plugin")
+    found = [plugin for its_role, plugin in marked if its_role == role]
+    if len(found) != 1:
+        raise ImportError(f"plugin.py must mark exactly one {role} with `@weir.{role}`")
+    logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[_Log()], force=True)
+    return found[0]
+
+
+def guard(
+    work: Callable[[], _T],
+    unexpected: type[Reject | Fatal] = Fatal,
+    where: Callable[[], str] = str,
+) -> _T:
+    """Turns an exception into the interface's error."""
+    try:
+        return work()
+    except Exception as error:
+        is_own = isinstance(error, Retry | Reject | Fatal)
+        kind = type(error) if is_own else unexpected
+        message = where() + (str(error) if is_own else f"{type(error).__name__}: {error}")
+        if issubclass(kind, Retry):
+            raise Err(types.Error_Retry(_encodable(message))) from None
+        case = types.Error_Reject if issubclass(kind, Reject) else types.Error_Fatal
+        raise Err(case(_encodable(message + _frames(error)))) from None
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _frames(error: Exception) -> str:
+    shown = [
+        f"\n  in {frame.f_code.co_name}, at {_MOUNT.sub('', frame.f_code.co_filename)}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__package__") != __package__
+    ]
+    return "".join(shown[::-1][:_SHOWN_FRAMES])
