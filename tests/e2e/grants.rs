@@ -7,8 +7,11 @@ use weir_tests::{Database, Project, Running, Web, written};
 use crate::canal::{self, inserts};
 
 fn rogue(act: &str, on: &str, allow: &str) -> (Project, Database) {
-    let keys = format!("config: {{act: {act}, on: '{on}'}}, allow: {{{allow}}}, limits: {{time: 3s, memory: 32MiB}}");
-    let (project, target) = canal::project(&inserts([1]), &format!("filters: [{{plugin: rogue.wasm, {keys}}}]"));
+    let keys = format!(
+        "config: {{act: {act}, on: '{on}'}}, allow: {{{allow}}}, limits: {{time: 3s, memory: 32MiB}}"
+    );
+    let (project, target) =
+        canal::project(&inserts([1]), &format!("filters: [{{plugin: rogue.wasm, {keys}}}]"));
     fs::create_dir(project.path("open")).unwrap();
     project.write("open/a", "public");
     project.write("secret", "private");
@@ -20,7 +23,11 @@ fn posting(web: &Web, keys: &str) -> Project {
     let project = Project::default();
     project.write("log.jsonl", inserts([1]));
     project.plugin("l.wasm", &written("c", "loader"));
-    canal::read_log(&project, format!("{{plugin: l.wasm, {keys}}}").replace("WEB", &web.address), "");
+    canal::read_log(
+        &project,
+        format!("{{plugin: l.wasm, {keys}}}").replace("WEB", &web.address),
+        "",
+    );
     project
 }
 
@@ -41,7 +48,8 @@ fn a_folder_is_reached_only_if_listed_and_written_only_if_stated() {
         project.once().succeeded();
 
         target.assert_holds("SELECT note FROM t", &[outcome]);
-        let [open, secret] = ["open/a", "secret"].map(|it| fs::read_to_string(project.path(it)).unwrap());
+        let [open, secret] =
+            ["open/a", "secret"].map(|it| fs::read_to_string(project.path(it)).unwrap());
         assert_eq!((open == "written", &*secret), (outcome == "written", "private"), "{act} {on}");
     }
 }
@@ -54,12 +62,20 @@ fn each_language_with_files_names_a_folder_as_the_manifest_does() {
         project.plugin("l.wasm", &written(language, "loader"));
         fs::create_dir(project.path("out")).unwrap();
         for (write, code) in [(false, 1), (true, 0)] {
-            let allow = format!("{{http: ['{}'], dirs: [{{path: out, write: {write}}}]}}", web.address);
-            canal::read_log(&project, format!("{{plugin: l.wasm, config: {{url: '', path: out/lines}}, allow: {allow}}}"), "");
+            let allow =
+                format!("{{http: ['{}'], dirs: [{{path: out, write: {write}}}]}}", web.address);
+            canal::read_log(
+                &project,
+                format!("{{plugin: l.wasm, config: {{url: '', path: out/lines}}, allow: {allow}}}"),
+                "",
+            );
             project.once().exited(code, &[]);
             assert_eq!(project.path("out/lines").exists(), write, "{language}");
         }
-        assert_eq!(fs::read_to_string(project.path("out/lines")).unwrap(), "shop.t insert 1 new @1.0.0\n");
+        assert_eq!(
+            fs::read_to_string(project.path("out/lines")).unwrap(),
+            "shop.t insert 1 new @1.0.0\n"
+        );
     }
 }
 
@@ -89,14 +105,17 @@ fn no_grant_opens_a_socket() {
 #[test]
 fn a_request_and_each_redirect_reach_only_a_listed_port() {
     let (web, other) = (Web::default(), Web::default());
-    let (address, refusal) = (&other.address, format!("{} is not in the plugin's `allow.http`", other.address));
+    let (address, refusal) =
+        (&other.address, format!("{} is not in the plugin's `allow.http`", other.address));
     for url in [format!("{address}/hush"), format!("WEB/to/{address}/hush")] {
-        let project = posting(&web, &format!("config: {{url: 'http://{url}'}}, allow: {{http: [WEB]}}"));
+        let project =
+            posting(&web, &format!("config: {{url: 'http://{url}'}}, allow: {{http: [WEB]}}"));
         assert!(!project.once().exited(1, &[&refusal]).stderr.contains("hush"));
     }
     assert!(other.received().is_empty());
 
-    let both = format!("config: {{url: 'http://WEB/to/{address}'}}, allow: {{http: [WEB, '{address}']}}");
+    let both =
+        format!("config: {{url: 'http://WEB/to/{address}'}}, allow: {{http: [WEB, '{address}']}}");
     posting(&web, &both).once().succeeded();
     assert_eq!(other.lines().len(), 1);
 }
@@ -105,12 +124,22 @@ fn a_request_and_each_redirect_reach_only_a_listed_port() {
 fn a_missing_grant_is_reported_at_load_and_by_inspect() {
     let project = posting(&Web::default(), "config: {url: 'http://WEB'}");
 
-    project.run("check p.yaml").exited(2, &["sends HTTP requests, and is granted no host", "allow: {http:"]);
-    project.run("plugin inspect l.wasm").printed(&["loader", "weir:plugin@1.0.0", "allow.http, as it", "weir:plugin/http@1.0.0"]);
+    project
+        .run("check p.yaml")
+        .exited(2, &["sends HTTP requests, and is granted no host", "allow: {http:"]);
+    project.run("plugin inspect l.wasm").printed(&[
+        "loader",
+        "weir:plugin@1.0.0",
+        "allow.http, as it",
+        "weir:plugin/http@1.0.0",
+    ]);
     rogue("read", "open/a", "").0.once().exited(0, &["opens files, and will find none"]);
     for language in ["rust", "go", "python", "js", "c"] {
         project.write("mask.wasm", written(language, "mask"));
-        assert!(!project.run("plugin inspect mask.wasm").succeeded().stdout.contains("as it"), "{language}");
+        assert!(
+            !project.run("plugin inspect mask.wasm").succeeded().stdout.contains("as it"),
+            "{language}"
+        );
     }
 }
 
@@ -120,7 +149,9 @@ fn a_plugin_that_waits_in_the_host_is_stopped_at_its_time_limit() {
 
     let web = Web::default();
     let project = posting(&web, &format!("{}, limits: {{time: 1s}}", web.keys("/hang")));
-    project.follow().wait_for_log(&format!("time limit of 1s for one call, waiting for {}", web.address), 2);
+    project
+        .follow()
+        .wait_for_log(&format!("time limit of 1s for one call, waiting for {}", web.address), 2);
 }
 
 #[test]
@@ -144,6 +175,10 @@ fn malformed_or_enormous_output_is_refused_and_nothing_is_loaded() {
 
 #[test]
 fn what_a_plugin_prints_is_logged_under_its_name_at_a_bounded_rate() {
-    let log = rogue("chatter", "", "").0.once().exited(0, &["plugin rogue.wasm: line 0", "dropped so far"]).stderr;
+    let log = rogue("chatter", "", "")
+        .0
+        .once()
+        .exited(0, &["plugin rogue.wasm: line 0", "dropped so far"])
+        .stderr;
     assert!(log.lines().count() < 400, "{}", log.lines().count());
 }

@@ -4,7 +4,8 @@ use std::{fs, time::SystemTime};
 
 use serde_json::Value;
 use weir_tests::{
-    LANGUAGES, MYSQL, POSTGRES, Project, Web, Workload, documented, repository, source, template, written,
+    LANGUAGES, MYSQL, POSTGRES, Project, Web, Workload, documented, repository, source, template,
+    written,
 };
 
 use crate::canal::{self, inserts, message};
@@ -54,11 +55,17 @@ fn suite(language: &str, role: &str) -> Project {
 }
 
 fn a_filter_conforms(language: &str) {
-    suite(language, "filter").run("test p.yaml").printed(&["11 tests passed, 0 failed"]).succeeded();
+    suite(language, "filter")
+        .run("test p.yaml")
+        .printed(&["11 tests passed, 0 failed"])
+        .succeeded();
 }
 
 fn a_converter_conforms(language: &str) {
-    suite(language, "converter").run("test p.yaml").printed(&["3 tests passed, 0 failed"]).succeeded();
+    suite(language, "converter")
+        .run("test p.yaml")
+        .printed(&["3 tests passed, 0 failed"])
+        .succeeded();
 }
 
 fn a_loader_gets_each_change_with_its_position(language: &str) {
@@ -109,8 +116,10 @@ fn ten_million_rows_pass_in_flat_memory(language: &str) {
 
     let output = project.command("plugin bench mask.wasm --rows 10000000 --json").output().unwrap();
 
-    let figures: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
-    let [rows, early, peak] = ["rows", "early_bytes", "peak_bytes"].map(|it| figures[it].as_u64().unwrap());
+    let figures: Value =
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+    let [rows, early, peak] =
+        ["rows", "early_bytes", "peak_bytes"].map(|it| figures[it].as_u64().unwrap());
     assert!(rows >= 10_000_000 && figures["instances"] == 1, "{figures}");
     assert!(peak <= early + early / 10 + (1 << 20), "{figures}");
 }
@@ -131,13 +140,18 @@ fn the_templates_run(language: &str) {
 }
 
 fn the_filters_in_the_docs_run(language: &str) {
-    let (project, page) = (Project::default(), fs::read_to_string(repository().join("docs/developing.md")).unwrap());
+    let (project, page) =
+        (Project::default(), fs::read_to_string(repository().join("docs/developing.md")).unwrap());
     project.plugin("a.wasm", &documented(language, 0));
     project.plugin("b.wasm", &documented(language, 1));
     let filters = "filters: [{plugin: a.wasm, tables: [t_user]}, {plugin: b.wasm, tables: [t], config: {over: 5}}]";
     let tests = page.split("```").find_map(|it| it.strip_prefix("yaml")).unwrap();
     let more = "  - {name: b, table: t, changes: [{insert: {id: 1, quantity: 6}}], expect: {t: [{large: true}]}}";
-    project.manifest("{type: mysql, url: 'mysql://127.0.0.1:1/shop'}", project.sqlite(), &[filters, tests, more].concat());
+    project.manifest(
+        "{type: mysql, url: 'mysql://127.0.0.1:1/shop'}",
+        project.sqlite(),
+        &[filters, tests, more].concat(),
+    );
 
     project.run("test p.yaml").printed(&["2 tests passed, 0 failed"]);
 }
@@ -166,9 +180,12 @@ fn one_pipeline_chains_three_languages() {
 fn a_filter_is_swapped_for_one_in_each_other_language_under_load_and_order_holds() {
     let plugins = LANGUAGES.map(|(language, _)| written(language, "filter"));
     let (project, source, target) = (Project::default(), MYSQL.database(), POSTGRES.database());
-    source.run("CREATE TABLE t (id INT PRIMARY KEY, n INT, note TEXT); INSERT INTO t VALUES (1, 0, '')");
+    source.run(
+        "CREATE TABLE t (id INT PRIMARY KEY, n INT, note TEXT); INSERT INTO t VALUES (1, 0, '')",
+    );
     project.plugin("f.wasm", &plugins[0]);
-    let history = format!("filters: [{{plugin: f.wasm, {SUFFIX}}}]\ntables: [{{match: t, mode: append}}]");
+    let history =
+        format!("filters: [{{plugin: f.wasm, {SUFFIX}}}]\ntables: [{{match: t, mode: append}}]");
     project.manifest(&source, &target, &history);
     project.once().succeeded();
     let weir = project.follow();
@@ -178,13 +195,19 @@ fn a_filter_is_swapped_for_one_in_each_other_language_under_load_and_order_holds
         project.write("f.wasm", plugin);
         weir.wait_for_log("reloaded", nth);
         workload.advance(50);
-        target.wait_for(&format!("SELECT DISTINCT 1 FROM t WHERE note = '/{}'", LANGUAGES[nth].0), &["1"]);
+        target.wait_for(
+            &format!("SELECT DISTINCT 1 FROM t WHERE note = '/{}'", LANGUAGES[nth].0),
+            &["1"],
+        );
     }
     drop(workload);
 
     let last = source.number("SELECT n FROM t");
     target.wait_for("SELECT MAX(n) FROM t", &[last.to_string()]);
-    assert_eq!(target.run("SELECT n FROM t ORDER BY _sequence"), Vec::from_iter((0..=last).map(|it| it.to_string())));
+    assert_eq!(
+        target.run("SELECT n FROM t ORDER BY _sequence"),
+        Vec::from_iter((0..=last).map(|it| it.to_string()))
+    );
     let mut notes = target.run("SELECT note FROM t ORDER BY _sequence");
     notes.dedup();
     assert_eq!(notes, LANGUAGES.map(|(language, _)| format!("/{language}")));

@@ -31,7 +31,9 @@ fn a_loader_is_swapped_in_mid_stream_with_nothing_lost_or_repeated() {
 
     let last = source.number("SELECT MAX(id) FROM t");
     web.wait_for(&format!("insert {last} "));
-    let ids = Vec::from_iter(web.lines().iter().map(|it| it.split(' ').nth(2).unwrap().parse::<i64>().unwrap()));
+    let ids = Vec::from_iter(
+        web.lines().iter().map(|it| it.split(' ').nth(2).unwrap().parse::<i64>().unwrap()),
+    );
     assert_eq!(ids, Vec::from_iter(-1..=last));
     assert!(web.lines()[0].ends_with("t snapshot -1 old"));
     assert!(!weir.terminate().succeeded().stderr.contains("stale"));
@@ -58,7 +60,11 @@ fn the_file_loader_example_skips_by_position_what_comes_again() {
     source.run("CREATE TABLE t (id INT PRIMARY KEY, note TEXT)");
     project.plugin("l.wasm", &example("go", "loader", "file-loader"));
     fs::create_dir(project.path("out")).unwrap();
-    project.manifest(&source, "{plugin: l.wasm, config: {folder: out}, allow: {dirs: [{path: out, write: true}]}}", "");
+    project.manifest(
+        &source,
+        "{plugin: l.wasm, config: {folder: out}, allow: {dirs: [{path: out, write: true}]}}",
+        "",
+    );
     project.once().succeeded();
     let (file, offset) = source.log_end();
     let workload = Workload::start(&source, 1, 0, insert);
@@ -75,7 +81,9 @@ fn the_file_loader_example_skips_by_position_what_comes_again() {
     project.once().succeeded();
 
     let lines = fs::read_to_string(project.path("out/t.jsonl")).unwrap();
-    let ids = lines.lines().map(|it| serde_json::from_str::<Value>(it).unwrap()["after"]["id"].to_string());
+    let ids = lines
+        .lines()
+        .map(|it| serde_json::from_str::<Value>(it).unwrap()["after"]["id"].to_string());
     assert_eq!(Vec::from_iter(ids), source.run("SELECT id FROM t ORDER BY id"));
 }
 
@@ -118,7 +126,9 @@ fn the_chat_example_is_told_once_of_a_failed_reload_and_then_of_its_end() {
     web.wait_for("dead-letters");
     weir.terminate().succeeded();
 
-    let text = |line: &String| serde_json::from_str::<Value>(line).unwrap()["text"].as_str().unwrap().to_owned();
+    let text = |line: &String| {
+        serde_json::from_str::<Value>(line).unwrap()["text"].as_str().unwrap().to_owned()
+    };
     let texts = Vec::from_iter(web.lines().iter().map(text));
     let heads = Vec::from_iter(texts.iter().map(|it| it.lines().next().unwrap()));
     assert_eq!(heads, ["🟡 p: reload-failed", "🟢 p: reload-failed", "🟡 p: dead-letters"]);
@@ -143,9 +153,14 @@ fn the_plugins_that_were_built_for_the_first_interface_still_run() {
     project.append("log.txt", "juggle\n");
     project.once().exited(1, &[]);
     project.write("log.jsonl", inserts([2]));
-    canal::read_log(&project, &loader, "name: q\nfilters: [{plugin: filter.wasm, config: {suffix: ''}}]");
+    canal::read_log(
+        &project,
+        &loader,
+        "name: q\nfilters: [{plugin: filter.wasm, config: {suffix: ''}}]",
+    );
     project.once().succeeded();
 
-    let said = BTreeSet::from_iter(["insert 1 ada @1.0.0", "p stopped critical", "insert 2 new/c @1.0.0"]);
+    let said =
+        BTreeSet::from_iter(["insert 1 ada @1.0.0", "p stopped critical", "insert 2 new/c @1.0.0"]);
     said.into_iter().for_each(|it| _ = web.wait_for(it));
 }

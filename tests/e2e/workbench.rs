@@ -2,9 +2,7 @@
 
 use std::{fs, process::Command};
 
-use weir_tests::{
-    Database, MYSQL, Project, Running, Workload, guest, repository, source, written,
-};
+use weir_tests::{Database, MYSQL, Project, Running, Workload, guest, repository, source, written};
 
 use crate::canal::{self, inserts};
 
@@ -23,7 +21,11 @@ fn users() -> Database {
 fn offline(tests: &str) -> Project {
     let project = Project::default();
     let source = "{type: mysql, url: 'mysql://weir:${UNSET}@127.0.0.1:1/shop'}";
-    project.manifest(source, project.sqlite(), &format!("filters: [{{plugin: mask_email.wasm}}]\ntests:\n{tests}"));
+    project.manifest(
+        source,
+        project.sqlite(),
+        &format!("filters: [{{plugin: mask_email.wasm}}]\ntests:\n{tests}"),
+    );
     project
 }
 
@@ -31,7 +33,10 @@ fn offline(tests: &str) -> Project {
 fn dev_shows_each_save_its_errors_and_its_crashes_and_writes_nothing() {
     let (project, users) = (Project::default(), users());
     project.new_filter("c");
-    project.write("p.yaml", format!("source: {users}\nloader: {{type: sqlite, path: target.db}}\n{MINE}"));
+    project.write(
+        "p.yaml",
+        format!("source: {users}\nloader: {{type: sqlite, path: target.db}}\n{MINE}"),
+    );
     let mask = fs::read_to_string(source("c", "mask")).unwrap();
     let weir = project.start("dev p.yaml");
     weir.wait_for_output("2 changes: 2 passed, 0 dropped");
@@ -42,7 +47,13 @@ fn dev_shows_each_save_its_errors_and_its_crashes_and_writes_nothing() {
     assert!(weir.output().contains("***@example.com"));
     project.write("mine/plugin.c", mask.replace("int64_t flag;", "int64_t flag"));
     weir.wait_for_log("plugin.c:17:17: error: expected ';'", 1);
-    project.write("mine/plugin.c", mask.replace("weir_buffer masked = {0};", "weir_buffer masked = {0}; if (hidden) __builtin_trap();"));
+    project.write(
+        "mine/plugin.c",
+        mask.replace(
+            "weir_buffer masked = {0};",
+            "weir_buffer masked = {0}; if (hidden) __builtin_trap();",
+        ),
+    );
     weir.wait_for_log("__builtin_trap();", 1);
     project.write("mine/plugin.c", &mask);
     weir.wait_for_output("No difference since the last build.");
@@ -74,9 +85,13 @@ fn a_new_plugin_overwrites_nothing_and_a_missing_tool_is_named_with_its_command(
     ] {
         let project = Project::default();
         project.new_filter(language);
-        project.run(&format!("plugin new mine --lang {language}")).exited(2, &["would be overwritten"]);
+        project
+            .run(&format!("plugin new mine --lang {language}"))
+            .exited(2, &["would be overwritten"]);
         let mut build = project.command("plugin build mine");
-        Running::new(build.env("PATH", project.path("nowhere"))).wait().exited(2, &["is not installed", command]);
+        Running::new(build.env("PATH", project.path("nowhere")))
+            .wait()
+            .exited(2, &["is not installed", command]);
     }
 }
 
@@ -84,13 +99,22 @@ fn a_new_plugin_overwrites_nothing_and_a_missing_tool_is_named_with_its_command(
 fn a_test_runs_with_no_server_and_fails_with_the_difference() {
     let case = |name: &str, rows: &str| {
         let changes = "[{insert: {id: 1, email: ada@example.com}}, {insert: {id: 2, email: bob@example.com}}]";
-        format!("- {{name: {name}, table: users, changes: {changes}, expect: {{users: [{rows}]}}}}\n")
+        format!(
+            "- {{name: {name}, table: users, changes: {changes}, expect: {{users: [{rows}]}}}}\n"
+        )
     };
     let right = case("right", "{id: 1, email: a***@example.com}, {id: 2}");
     let project = offline(&(right + &case("wrong", "{id: 1, email: ada@example.com}, {id: 3}")));
 
     project.run("test p.yaml right").printed(&["1 test passed, 0 failed"]).succeeded();
-    let words = ["FAIL wrong (p.yaml:6:", "ada@example.com", "a***@example.com", "- {id: 3}", "+ {id: 2", "1 test passed, 1 failed"];
+    let words = [
+        "FAIL wrong (p.yaml:6:",
+        "ada@example.com",
+        "a***@example.com",
+        "- {id: 3}",
+        "+ {id: 2",
+        "1 test passed, 1 failed",
+    ];
     project.run("test p.yaml").printed(&words).exited(1, &[]);
     project.run("test p.yaml other").exited(2, &["has no test whose name holds `other`"]);
 }
@@ -101,10 +125,18 @@ fn a_mistake_in_a_test_is_pointed_at() {
         ("table: t, changes: [{insert: {id: 1}}]", "expects nothing"),
         ("changes: [{insert: {id: 1}}], error: x", "to no table"),
         ("table: t, columns: {id: integer}, changes: [], error: x", "`integer` is not a type"),
-        ("table: t, columns: {id: int16}, changes: [{insert: {id: 99999}}], error: x", "cannot hold"),
-        ("table: t, changes: [{insert: {id: 1}}, {delete: {email: a}}], error: x", "lacks its row's key"),
+        (
+            "table: t, columns: {id: int16}, changes: [{insert: {id: 99999}}], error: x",
+            "cannot hold",
+        ),
+        (
+            "table: t, changes: [{insert: {id: 1}}, {delete: {email: a}}], error: x",
+            "lacks its row's key",
+        ),
     ] {
-        offline(&format!("- {{name: a, {case}}}")).run("test p.yaml").exited(2, &[cause, "p.yaml:5:"]);
+        offline(&format!("- {{name: a, {case}}}"))
+            .run("test p.yaml")
+            .exited(2, &[cause, "p.yaml:5:"]);
     }
 }
 
@@ -113,7 +145,11 @@ fn a_filter_that_is_no_function_of_its_row_fails_its_tests() {
     let project = Project::default();
     let filter = "filters: [{plugin: rogue.wasm, config: {act: count}}]";
     let tests = "tests: [{name: a, table: t, changes: [{insert: {id: 1, note: a}}], expect: {t: [{id: 1}]}}]";
-    project.manifest("{type: mysql, url: 'mysql://127.0.0.1:1/shop'}", project.sqlite(), &format!("{filter}\n{tests}"));
+    project.manifest(
+        "{type: mysql, url: 'mysql://127.0.0.1:1/shop'}",
+        project.sqlite(),
+        &format!("{filter}\n{tests}"),
+    );
 
     project.run("test p.yaml").exited(1, &["run twice, column `note` of shop.t had another value"]);
 }
@@ -127,10 +163,13 @@ fn tap_samples_each_stage_and_records_what_dev_and_diff_replay() {
     project.run("tap p.yaml").exited(3, &["it is not running"]);
     let weir = project.follow();
     target.wait_for("SELECT id FROM people", &["1"]);
-    let insert = |_: &mut _, id| format!("INSERT INTO users VALUES ({id} + 10, {id} % 2, 'cy@example.com')");
+    let insert =
+        |_: &mut _, id| format!("INSERT INTO users VALUES ({id} + 10, {id} % 2, 'cy@example.com')");
     let workload = Workload::start(&source, 1, 0, insert);
 
-    let tap = |arguments: &str| project.run(&format!("tap p.yaml --count 20 --rate 1000 {arguments}")).succeeded().stdout;
+    let tap = |arguments: &str| {
+        project.run(&format!("tap p.yaml --count 20 --rate 1000 {arguments}")).succeeded().stdout
+    };
     assert!(tap("--stage source").contains("flag: 1"));
     let kept = tap("--stage where");
     assert!(kept.contains("cy@example.com") && !kept.contains("flag: 1"), "{kept}");
@@ -141,8 +180,14 @@ fn tap_samples_each_stage_and_records_what_dev_and_diff_replay() {
     weir.terminate().succeeded();
     source.run("DROP TABLE users");
 
-    project.run("dev p.yaml --once --sample sample.jsonl").printed(&["c***@example.com"]).succeeded();
-    project.run("diff p.yaml --sample sample.jsonl --plugin mask_email.wasm --exit-code").printed(&["No difference"]).succeeded();
+    project
+        .run("dev p.yaml --once --sample sample.jsonl")
+        .printed(&["c***@example.com"])
+        .succeeded();
+    project
+        .run("diff p.yaml --sample sample.jsonl --plugin mask_email.wasm --exit-code")
+        .printed(&["No difference"])
+        .succeeded();
 }
 
 #[test]
@@ -162,13 +207,21 @@ fn a_tap_that_is_never_read_does_not_hold_the_pipeline_back() {
 #[test]
 fn diff_reports_what_a_candidate_would_change_in_real_rows_and_writes_nothing() {
     let (project, source) = (Project::default(), users());
-    project.manifest(&source, "{type: sqlite, path: target.db}", "filters: [{plugin: mask_email.wasm}]");
+    project.manifest(
+        &source,
+        "{type: sqlite, path: target.db}",
+        "filters: [{plugin: mask_email.wasm}]",
+    );
     project.write("new.wasm", written("c", "mask"));
     project.write("alerter.wasm", guest("alerter"));
     let files = || project.path("").read_dir().unwrap().count();
     let before = files();
 
-    let words = ["a***@example.com", " ***@example.com", "2 changes differ with the new plugin: 1 in `email`, 1 now dropped."];
+    let words = [
+        "a***@example.com",
+        " ***@example.com",
+        "2 changes differ with the new plugin: 1 in `email`, 1 now dropped.",
+    ];
     project.run("diff p.yaml --plugin new.wasm").printed(&words).succeeded();
 
     project.run("diff p.yaml --plugin new.wasm --exit-code").exited(1, &[]);
@@ -182,10 +235,16 @@ fn the_schema_takes_the_manifests_that_weir_takes_and_no_unknown_key() {
     project.write("schema.json", project.run("schema").succeeded().stdout);
     let is_valid = |path| {
         let mut check = Command::new("check-jsonschema");
-        let output = check.arg("--schemafile").arg(project.path("schema.json")).arg(path).output().unwrap();
-        output.status.success().then_some(()).ok_or_else(|| String::from_utf8_lossy(&output.stdout).into_owned())
+        let output =
+            check.arg("--schemafile").arg(project.path("schema.json")).arg(path).output().unwrap();
+        output
+            .status
+            .success()
+            .then_some(())
+            .ok_or_else(|| String::from_utf8_lossy(&output.stdout).into_owned())
     };
-    let folders = ["pipelines", "tests/guests/languages"].map(|it| repository().join(it).read_dir().unwrap());
+    let folders =
+        ["pipelines", "tests/guests/languages"].map(|it| repository().join(it).read_dir().unwrap());
     for path in folders.into_iter().flatten().map(|it| it.unwrap().path()) {
         if path.extension().is_some_and(|it| it == "yaml") {
             is_valid(path).unwrap();
@@ -193,7 +252,10 @@ fn the_schema_takes_the_manifests_that_weir_takes_and_no_unknown_key() {
     }
 
     for more in ["ordr: table", "order: random", "filters: [{plugn: a}]"] {
-        project.write("p.yaml", format!("source: {{type: file, path: a}}\nloader: {{type: sqlite, path: b}}\n{more}"));
+        project.write(
+            "p.yaml",
+            format!("source: {{type: file, path: a}}\nloader: {{type: sqlite, path: b}}\n{more}"),
+        );
         assert!(is_valid(project.path("p.yaml")).is_err(), "{more}");
     }
 }
@@ -204,7 +266,8 @@ fn bash_completes_a_command() {
     project.write("weir.bash", project.run("completions bash").succeeded().stdout);
     let script = "source weir.bash; COMP_WORDS=(weir plugin ins); COMP_CWORD=2; _weir weir ins plugin; echo $COMPREPLY";
 
-    let output = Command::new("bash").args(["-c", script]).current_dir(project.path("")).output().unwrap();
+    let output =
+        Command::new("bash").args(["-c", script]).current_dir(project.path("")).output().unwrap();
 
     assert_eq!(String::from_utf8_lossy(&output.stdout), "inspect\n");
 }

@@ -21,12 +21,12 @@ use std::{
 
 pub use database::Database;
 pub use kafka::{KAFKA, Kafka, QUICK_START, Record, java, program};
-pub use project::{Ended, Project, Running, guest, probe};
 pub use plugins::{LANGUAGES, documented, entry, example, source, template, written};
+pub use project::{Ended, Project, Running, guest, probe};
 pub use proxy::Proxy;
 pub use search::Search;
-pub use web::Web;
 pub use server::{MARIADB, MYSQL, MYSQL_GTID, POSTGRES, Server};
+pub use web::Web;
 pub use workload::Workload;
 
 /// Only a failing test waits this long.

@@ -48,7 +48,8 @@ pub fn example(language: &str, role: &str, name: &str) -> Vec<u8> {
 
 /// The `nth` block of code on a language's page.
 pub fn documented(language: &str, nth: usize) -> Vec<u8> {
-    let page = repository().join(format!("docs/plugins/{}.md", language.replace("js", "javascript")));
+    let page =
+        repository().join(format!("docs/plugins/{}.md", language.replace("js", "javascript")));
     let (page, name) = (fs::read_to_string(page).unwrap(), format!("page-{nth}"));
     let code = page.split("```").nth(2 * nth + 1).unwrap().strip_prefix(language).unwrap();
     let source = cache().join(format!("{language}-{name}.txt"));

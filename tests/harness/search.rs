@@ -18,7 +18,11 @@ impl Search {
     pub fn start() -> Self {
         let (folder, port) = (scratch(), free_port());
         // It writes within its own folder.
-        succeed(command("cp", &folder).args(["-R", &installed("opensearch-3/libexec/opensearch"), "home"]));
+        succeed(command("cp", &folder).args([
+            "-R",
+            &installed("opensearch-3/libexec/opensearch"),
+            "home",
+        ]));
         let arguments = [
             "TERM",
             "env",
@@ -32,7 +36,10 @@ impl Search {
             &format!("-Ehttp.port={port}"),
             &format!("-Etransport.port={}", free_port()),
         ];
-        Self { address: format!("127.0.0.1:{port}"), _server: Server::new("opensearch", folder, port, &arguments) }
+        Self {
+            address: format!("127.0.0.1:{port}"),
+            _server: Server::new("opensearch", folder, port, &arguments),
+        }
     }
 
     /// An object of them all, by id.
@@ -49,6 +56,10 @@ pub(crate) fn answers(port: u16) -> Result<(), String> {
 }
 
 fn get(place: &str) -> Result<Value, String> {
-    let output = Command::new("curl").args(["-fsS", "--noproxy", "*", &format!("http://{place}")]).output().unwrap();
-    serde_json::from_slice(&output.stdout).map_err(|_| String::from_utf8_lossy(&output.stderr).into())
+    let output = Command::new("curl")
+        .args(["-fsS", "--noproxy", "*", &format!("http://{place}")])
+        .output()
+        .unwrap();
+    serde_json::from_slice(&output.stdout)
+        .map_err(|_| String::from_utf8_lossy(&output.stderr).into())
 }

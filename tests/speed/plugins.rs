@@ -21,20 +21,30 @@ pub(crate) fn against_native(rows: u64) {
         let rows = if matches!(language, "python" | "js") { rows } else { 10 * rows };
         let (mut own, mut native, mut peak) = (Vec::new(), Vec::new(), 0.0);
         for _ in 0..ROUNDS {
-            let figures = project.run(&format!("plugin bench mask.wasm --json --rows {rows}")).succeeded().stdout;
+            let figures = project
+                .run(&format!("plugin bench mask.wasm --json --rows {rows}"))
+                .succeeded()
+                .stdout;
             let figures: Value = serde_json::from_str(&figures).unwrap();
             own.push(figures["ns_per_row"].as_f64().unwrap());
             peak = figures["peak_bytes"].as_f64().unwrap() / MIB;
             native.push(native_nanos());
         }
         let (own, native) = (median(&own), median(&native));
-        report(language, format!("{own:.0} ns per row: {:.1}× native's {native:.0}; {peak:.1} MiB", own / native));
+        report(
+            language,
+            format!(
+                "{own:.0} ns per row: {:.1}× native's {native:.0}; {peak:.1} MiB",
+                own / native
+            ),
+        );
     }
 }
 
 /// From the columns that `weir plugin bench` has, to those that the filter gives.
 fn native_nanos() -> f64 {
-    let texts = |spell: fn(i64) -> String| StringArray::from_iter_values((0..BATCH_ROWS).map(spell));
+    let texts =
+        |spell: fn(i64) -> String| StringArray::from_iter_values((0..BATCH_ROWS).map(spell));
     let flags = Int64Array::from_iter_values((0..BATCH_ROWS).map(|id| (id % 4 == 0).into()));
     let emails = texts(|id| format!("user{id}@example.com"));
     let others = [
@@ -49,7 +59,9 @@ fn native_nanos() -> f64 {
         for ((flag, email), row) in black_box(&flags).iter().zip(black_box(&emails)).zip(0..) {
             if flag == Some(0) {
                 kept.push(row);
-                masked.append_option(email.map(|it| ["***", &it[it.find('@').unwrap_or(0)..]].concat()));
+                masked.append_option(
+                    email.map(|it| ["***", &it[it.find('@').unwrap_or(0)..]].concat()),
+                );
             }
         }
         let kept = UInt32Array::from(kept);
@@ -82,7 +94,10 @@ pub(crate) fn against_no_filter(rows: u64) {
     }
     report("no filter", rate(rows, &plain));
     for ((language, _), times) in LANGUAGES.iter().zip(filtered) {
-        report(language, format!("{}: {} of the rate without", rate(rows, &times), share(&times, &plain)));
+        report(
+            language,
+            format!("{}: {} of the rate without", rate(rows, &times), share(&times, &plain)),
+        );
     }
 }
 
@@ -94,7 +109,13 @@ pub(crate) fn saves_and_starts() {
         project.write(&path, &mask);
         project.write("users.csv", "id,flag,email\n1,0,ada@example.com\n");
         let rules = "converter: csv\nfilters: [{plugin: mine/plugin.wasm}]";
-        project.write("p.yaml", format!("source: {{type: file, path: users.csv}}\nloader: {}\n{rules}", project.sqlite()));
+        project.write(
+            "p.yaml",
+            format!(
+                "source: {{type: file, path: users.csv}}\nloader: {}\n{rules}",
+                project.sqlite()
+            ),
+        );
         let dev = project.start("dev p.yaml");
         dev.wait_for_output("***@example.com");
 
@@ -106,6 +127,13 @@ pub(crate) fn saves_and_starts() {
         drop(dev);
         let starts = Vec::from_iter((0..ROUNDS).map(|_| run_weir(&project).0));
 
-        report(language, format!("{:.2} s from save to output; {:.2} s for a cached run", median(&saves), median(&starts)));
+        report(
+            language,
+            format!(
+                "{:.2} s from save to output; {:.2} s for a cached run",
+                median(&saves),
+                median(&starts)
+            ),
+        );
     }
 }

@@ -33,7 +33,8 @@ impl Loader for SearchIndex {
     fn prepare(&self, batch: &Batch) -> Result<Vec<u8>> {
         let (mut body, index) = (Vec::new(), batch.table.name().to_lowercase());
         for change in &batch.changes {
-            let [old, new] = [change.before, change.after].map(|it| it.map(|row| id(batch.table, row)));
+            let [old, new] =
+                [change.before, change.after].map(|it| it.map(|row| id(batch.table, row)));
             let (old, new) = (old.transpose()?, new.transpose()?);
             if old.is_none() && new.is_none() {
                 return truncation(batch);
@@ -52,13 +53,20 @@ impl Loader for SearchIndex {
     /// The server answers once a request is durable, so there is nothing to flush.
     fn load(&mut self, table: &Table, prepared: Vec<u8>) -> Result<()> {
         if prepared.starts_with(br#"{"query""#) {
-            let index: String = table.name().to_lowercase().bytes().map(|it| format!("%{it:02x}")).collect();
+            let index: String =
+                table.name().to_lowercase().bytes().map(|it| format!("%{it:02x}")).collect();
             self.post(&format!("{index}/_refresh?ignore_unavailable=true"), Vec::new())?;
-            return self.post(&format!("{index}/_delete_by_query?ignore_unavailable=true"), prepared).map(drop);
+            return self
+                .post(&format!("{index}/_delete_by_query?ignore_unavailable=true"), prepared)
+                .map(drop);
         }
         let answer = self.post("_bulk?filter_path=items.*.error,items.*.status", prepared)?;
         let items = answer["items"].as_array().into_iter().flatten();
-        match items.flat_map(Json::as_object).flat_map(|it| it.values()).find(|it| it["error"].is_object()) {
+        match items
+            .flat_map(Json::as_object)
+            .flat_map(|it| it.values())
+            .find(|it| it["error"].is_object())
+        {
             None => Ok(()),
             Some(item) if item["status"] == 400 => Err(Error::reject(&item["error"]["reason"])),
             Some(item) => Err(Error::retry(&item["error"]["reason"])),
@@ -69,7 +77,8 @@ impl Loader for SearchIndex {
 impl SearchIndex {
     fn post(&self, path: &str, body: Vec<u8>) -> Result<Json> {
         let request = Request::new("POST", &format!("{}/{path}", self.url.trim_end_matches('/')));
-        let request = self.authorization.iter().fold(request, |it, login| it.header("authorization", login));
+        let request =
+            self.authorization.iter().fold(request, |it, login| it.header("authorization", login));
         let response = request.header("content-type", "application/json").body(body).send()?;
         Ok(serde_json::from_slice(&response.check()?.body)?)
     }
@@ -86,7 +95,8 @@ fn id(table: &Table, row: Record) -> Result<String> {
 }
 
 fn truncation(batch: &Batch) -> Result<Vec<u8>> {
-    let term = |(column, value): &(String, String)| json!({"term": {format!("{column}.keyword"): value}});
+    let term =
+        |(column, value): &(String, String)| json!({"term": {format!("{column}.keyword"): value}});
     let terms = Vec::from_iter(batch.scope.iter().map(term));
     Ok(serde_json::to_vec(&json!({"query": {"bool": {"filter": terms}}}))?)
 }

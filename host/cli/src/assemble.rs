@@ -7,9 +7,9 @@ use std::{
 
 use weir_engine::{Logic, Report};
 use weir_file::{FileSource, Files};
-use weir_keeper::Kept;
 use weir_formats::Builtin;
 use weir_kafka::{KafkaLoader, KafkaSource};
+use weir_keeper::Kept;
 use weir_manifest::{
     ConverterKind, ConverterPlan, FileLoaderPlan, LoaderPlan, LogicPlan, Placed, Plan, SourcePlan,
 };
@@ -107,9 +107,21 @@ impl Plugins {
     }
 
     pub(crate) async fn logic(&self, plan: &LogicPlan) -> Result<Arc<Logic>> {
-        let mut plugins = weir_engine::Plugins { converter: plan.converter.as_ref().and_then(builtin), ..Default::default() };
-        if let Some(ConverterPlan { kind: ConverterKind::Plugin(Placed { value, place }), tables }) = &plan.converter {
-            plugins.converter = Some(self.sandbox()?.converter(value, tables.clone()).await.map_err(|it| it.at(place))?);
+        let mut plugins = weir_engine::Plugins {
+            converter: plan.converter.as_ref().and_then(builtin),
+            ..Default::default()
+        };
+        if let Some(ConverterPlan {
+            kind: ConverterKind::Plugin(Placed { value, place }),
+            tables,
+        }) = &plan.converter
+        {
+            plugins.converter = Some(
+                self.sandbox()?
+                    .converter(value, tables.clone())
+                    .await
+                    .map_err(|it| it.at(place))?,
+            );
         }
         for Placed { value, place } in plan.filters.iter().map(|it| &it.plugin) {
             plugins.filters.push(self.sandbox()?.filter(value).await.map_err(|it| it.at(place))?);

@@ -14,7 +14,10 @@ mod workbench;
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{check, dead_letters, dev, diff, editor, init, plugin, position, resync, run, skip, tap, test, verify};
+use commands::{
+    check, dead_letters, dev, diff, editor, init, plugin, position, resync, run, skip, tap, test,
+    verify,
+};
 use weir_model::Error;
 
 #[global_allocator]

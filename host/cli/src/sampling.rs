@@ -34,7 +34,8 @@ impl Sampling {
             return self.read(path);
         }
         let plan = assemble::resumed(&weir_manifest::load(manifest)?);
-        let (source, converter) = (assemble::source(&plan), plan.logic.converter.as_ref().and_then(assemble::builtin));
+        let (source, converter) =
+            (assemble::source(&plan), plan.logic.converter.as_ref().and_then(assemble::builtin));
         let tables = self.tables();
         let recording = weir_engine::record(&plan, &*source, converter, tables.as_ref(), rows);
         require_rows(console::while_spinning("reading a sample", recording).await?, "the source")
@@ -57,7 +58,9 @@ pub(crate) struct Recording<'a>(File, &'a Path);
 impl<'a> Recording<'a> {
     pub(crate) fn create(path: &'a Path) -> Result<Self> {
         let created = path.parent().map_or(Ok(()), fs::create_dir_all);
-        let file = created.and_then(|()| File::options().write(true).create(true).truncate(true).mode(0o600).open(path));
+        let file = created.and_then(|()| {
+            File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
+        });
         file.map(|file| Self(file, path)).map_err(|error| unwritable(path, &error))
     }
 
@@ -67,7 +70,8 @@ impl<'a> Recording<'a> {
 }
 
 fn unwritable(path: &Path, error: &std::io::Error) -> Error {
-    Error::fatal(format!("cannot write {}: {error}", path.display())).help("name a place that you may write to")
+    Error::fatal(format!("cannot write {}: {error}", path.display()))
+        .help("name a place that you may write to")
 }
 
 fn require_rows(sample: Sample, place: &str) -> Result<Sample> {

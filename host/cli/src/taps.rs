@@ -29,13 +29,16 @@ fn socket(state: &Path, pipeline: &str) -> PathBuf {
 pub(crate) async fn listen(state: &Path, pipeline: &str, progress: &Arc<Progress>) -> Infallible {
     let (path, mut taps) = (socket(state, pipeline), JoinSet::new());
     let Err(error): io::Result<Infallible> = async {
-        path.parent().map_or(Ok(()), |it| DirBuilder::new().recursive(true).mode(0o700).create(it))?;
+        path.parent()
+            .map_or(Ok(()), |it| DirBuilder::new().recursive(true).mode(0o700).create(it))?;
         drop(fs::remove_file(&path));
         let listener = UnixListener::bind(&path)?;
         loop {
             let (stream, progress) = (listener.accept().await?.0, progress.clone());
             while taps.try_join_next().is_some() {}
-            let served = async move { serve(stream, &progress).await.inspect_err(|it| debug!("a tap has ended: {it}")) };
+            let served = async move {
+                serve(stream, &progress).await.inspect_err(|it| debug!("a tap has ended: {it}"))
+            };
             taps.spawn(served.in_current_span());
         }
     }

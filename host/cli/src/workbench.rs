@@ -17,7 +17,8 @@ pub(crate) struct Workbench(Vec<Project>);
 
 impl Workbench {
     pub(crate) fn of(plan: &LogicPlan) -> Result<Self> {
-        let mut projects: Vec<_> = plan.plugins().filter_map(|it| Project::of(&it.path)).collect::<Result<_>>()?;
+        let mut projects: Vec<_> =
+            plan.plugins().filter_map(|it| Project::of(&it.path)).collect::<Result<_>>()?;
         projects.sort_by(|a, b| a.folder.cmp(&b.folder));
         projects.dedup();
         Ok(Self(projects))
@@ -31,7 +32,11 @@ impl Workbench {
     pub(crate) async fn build(&self) -> Result<()> {
         for project in self.0.iter().filter(|it| is_stale(it)) {
             let newest = newest_source(project);
-            console::while_spinning(&format!("building {}", project.folder.display()), project.build()).await?;
+            console::while_spinning(
+                &format!("building {}", project.folder.display()),
+                project.build(),
+            )
+            .await?;
             // A source that is saved during the build must still count as newer than its result.
             let output = std::fs::File::options().append(true).open(project.output());
             drop(newest.map(|time| output.and_then(|it| it.set_modified(time))));
@@ -41,8 +46,14 @@ impl Workbench {
 
     pub(crate) fn warn_if_stale(&self) {
         for project in self.0.iter().filter(|it| it.output().exists() && is_stale(it)) {
-            let help = format!("`weir plugin build {}`", console::quote(&project.folder.to_string_lossy()));
-            console::warn(&Error::invalid(format!("{} is older than its source", project.output().display())).help(help));
+            let help = format!(
+                "`weir plugin build {}`",
+                console::quote(&project.folder.to_string_lossy())
+            );
+            console::warn(
+                &Error::invalid(format!("{} is older than its source", project.output().display()))
+                    .help(help),
+            );
         }
     }
 
@@ -58,8 +69,12 @@ impl Workbench {
             let mut parts = word.split(':');
             let (file, line) = (Path::new(parts.next()?), parts.next()?.parse::<usize>().ok()?);
             let is_foreign = ["/rustc", "/usr"].iter().any(|it| file.starts_with(it))
-                || file.parent()?.ends_with("weir") || file.parent()?.ends_with("weir/src");
-            let is_named = |path: &&PathBuf| path.is_file() && path.strip_prefix(&project.folder).is_ok_and(|it| file.ends_with(it));
+                || file.parent()?.ends_with("weir")
+                || file.parent()?.ends_with("weir/src");
+            let is_named = |path: &&PathBuf| {
+                path.is_file()
+                    && path.strip_prefix(&project.folder).is_ok_and(|it| file.ends_with(it))
+            };
             line_of(sources.iter().find(is_named).filter(|_| !is_foreign)?, line)
         });
         Error { place: place.or(error.place), ..error }

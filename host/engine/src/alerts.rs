@@ -38,7 +38,9 @@ impl Condition {
         match self {
             Self::Stopped => ("stopped", Severity::Critical, "the pipeline is running again"),
             Self::Retrying => ("retrying", Severity::Warning, "the pipeline is moving again"),
-            Self::ReloadFailed => ("reload-failed", Severity::Warning, "the pipeline runs what its files say"),
+            Self::ReloadFailed => {
+                ("reload-failed", Severity::Warning, "the pipeline runs what its files say")
+            }
             Self::DeadLetters => ("dead-letters", Severity::Warning, "the dead letters are gone"),
         }
     }
@@ -67,11 +69,13 @@ impl Progress {
             let is_last = end.run_until_cancelled(conditions.changed()).await.is_none();
             let now = conditions.borrow_and_update().clone();
             // An outage may have a new message at each try.
-            let is_news = |(condition, message): &(&Condition, &String)| match told.get(*condition) {
+            let is_news = |(condition, message): &(&Condition, &String)| match told.get(*condition)
+            {
                 Some(earlier) => **condition != Condition::Retrying && earlier != *message,
                 None => true,
             };
-            let begun = now.iter().filter(is_news).map(|(it, message)| (*it, Some(message.clone())));
+            let begun =
+                now.iter().filter(is_news).map(|(it, message)| (*it, Some(message.clone())));
             let ended = told.keys().filter(|it| !now.contains_key(it)).map(|it| (*it, None));
             for (condition, message) in Vec::from_iter(ended.chain(begun)) {
                 self.tell(condition, message, end).await;
@@ -94,7 +98,8 @@ impl Progress {
             message: message.unwrap_or_else(|| resolution.to_owned()),
             raised: chrono::Utc::now().timestamp_micros(),
         };
-        let deliveries = logic.alerters.iter().map(|it| deliver(it.clone(), alert.clone(), end.clone()));
+        let deliveries =
+            logic.alerters.iter().map(|it| deliver(it.clone(), alert.clone(), end.clone()));
         JoinSet::from_iter(deliveries).join_all().await;
     }
 }
@@ -108,7 +113,10 @@ async fn deliver(alerter: Arc<dyn Alerter>, alert: Alert, end: CancellationToken
             None => None,
         };
         if has_waited.is_none() {
-            return error!("the alert `{}` of pipeline `{}` was not sent: {error}", alert.kind, alert.pipeline);
+            return error!(
+                "the alert `{}` of pipeline `{}` was not sent: {error}",
+                alert.kind, alert.pipeline
+            );
         }
     }
 }

@@ -7,8 +7,7 @@ use std::{
 
 use weir_manifest::{Mode, Plan};
 use weir_model::{
-    Assignment, Error, Event, Loader, Placement, Reader, Result, Route, Schema, Source,
-    SourceTable,
+    Assignment, Error, Event, Loader, Placement, Reader, Result, Route, Schema, Source, SourceTable,
 };
 
 use crate::{

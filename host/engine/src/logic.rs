@@ -42,7 +42,10 @@ pub struct Logic {
 }
 
 impl Logic {
-    pub fn new(plan: &LogicPlan, Plugins { converter, filters, loader, alerters }: Plugins) -> Self {
+    pub fn new(
+        plan: &LogicPlan,
+        Plugins { converter, filters, loader, alerters }: Plugins,
+    ) -> Self {
         let setting = |Placed { value, .. }: &Placed<PluginPlan>| {
             digest([format!("{:?}", (value.memory, value.time, &value.grants))])
         };
@@ -57,8 +60,10 @@ impl Logic {
             let scope: Vec<_> = rule.scope.iter().map(|column| &column.value).collect();
             format!("{} {} {:?} {scope:?}", rule.pattern.value, rule.fingerprint, rule.to)
         });
-        let loader = loader.zip(plan.loader.as_ref()).map(|(it, plan)| (setting(plan) + it.identity(), it));
-        let of_alerters = alerters.iter().zip(&plan.alerters).map(|(it, plan)| setting(plan) + it.identity());
+        let loader =
+            loader.zip(plan.loader.as_ref()).map(|(it, plan)| (setting(plan) + it.identity(), it));
+        let of_alerters =
+            alerters.iter().zip(&plan.alerters).map(|(it, plan)| setting(plan) + it.identity());
         let LogicPlan { on_drop, on_reload, on_schema_change, .. } = *plan;
         let identity = digest(
             of_converter

@@ -31,7 +31,13 @@ impl Reloader {
     ) -> Self {
         progress.set_running(name, accepted.clone());
         progress.conditions.resolve(Condition::ReloadFailed);
-        Self { pipeline: name.clone(), accepted, proposals, pending: None, progress: progress.clone() }
+        Self {
+            pipeline: name.clone(),
+            accepted,
+            proposals,
+            pending: None,
+            progress: progress.clone(),
+        }
     }
 
     pub(crate) fn accepted(&self) -> &Logic {

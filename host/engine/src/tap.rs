@@ -44,7 +44,9 @@ impl FromStr for Stage {
             ("where", _) => Ok(Self::Filtered(0)),
             (_, Some(count @ 1..)) => Ok(Self::Filtered(count)),
             ("target", _) => Ok(Self::Target),
-            _ => Err(Error::invalid("choose from `messages`, `source`, `where`, `filter-1` and so on, and `target`")),
+            _ => Err(Error::invalid(
+                "choose from `messages`, `source`, `where`, `filter-1` and so on, and `target`",
+            )),
         }
     }
 }
@@ -101,7 +103,8 @@ impl Offers {
 impl Tap {
     /// Writes a sample that never ends. Its first line comes once the tap is in place.
     pub async fn serve(&self, progress: &Progress, mut out: impl AsyncWrite + Unpin) -> Result<()> {
-        let patterns: Vec<_> = self.tables.iter().map(|it| TablePattern::parse(it)).collect::<Result<_>>()?;
+        let patterns: Vec<_> =
+            self.tables.iter().map(|it| TablePattern::parse(it)).collect::<Result<_>>()?;
         let tables = if patterns.is_empty() { TableSet::all() } else { TableSet(patterns) };
         let (mut offers, mut writer) = (progress.offers.0.subscribe(), SampleWriter::default());
         let (mut sample, rate) = (Sample::default(), f64::from(self.rate));
@@ -126,19 +129,28 @@ impl Tap {
                 }
                 (Offer::Messages(_), _) | (_, Stage::Messages) => Sample::default(),
                 (Offer::Changes(all), stage) => {
-                    let watched = all.iter().filter(|(source, _)| tables.contains(&source.schema.name));
+                    let watched =
+                        all.iter().filter(|(source, _)| tables.contains(&source.schema.name));
                     let batches = watched.flat_map(|(source, outputs)| match stage {
                         Stage::Target => &outputs[..],
                         _ => std::slice::from_ref(source),
                     });
                     let chosen = batches.map(|it| (it, &it.changes[..take(it.changes.len())]));
-                    let batches = chosen.filter(|it| !it.1.is_empty()).map(|(it, changes)| it.extract(changes));
+                    let batches = chosen
+                        .filter(|it| !it.1.is_empty())
+                        .map(|(it, changes)| it.extract(changes));
                     Sample { messages: Vec::new(), batches: batches.collect::<Result<_>>()? }
                 }
             };
-            if let (Stage::Filtered(count), Some((_, logic)), false) = (self.stage, progress.running(), sample.is_empty()) {
+            if let (Stage::Filtered(count), Some((_, logic)), false) =
+                (self.stage, progress.running(), sample.is_empty())
+            {
                 let writes = Trial::once(&logic.up_to(count), &sample).await?.writes.into_iter();
-                sample.batches = writes.filter_map(|it| if let Write::Changes(batch) = it { Some(batch) } else { None }).collect();
+                sample.batches = writes
+                    .filter_map(
+                        |it| if let Write::Changes(batch) = it { Some(batch) } else { None },
+                    )
+                    .collect();
             }
         }
     }

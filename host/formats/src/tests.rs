@@ -104,7 +104,11 @@ fn random_batch(schema: &Arc<Schema>, only_inserts: bool, random: &mut Rng) -> B
     let transaction = Transaction { id: id(1), committed: Some(1_700_000_000_000_000) };
     let origin = Arc::new(Origin::new(vec![transaction], |_| String::new()));
     Batch {
-        provenance: Some(Provenance { table: schema.name.clone(), origin, ordinals: Default::default() }),
+        provenance: Some(Provenance {
+            table: schema.name.clone(),
+            origin,
+            ordinals: Default::default(),
+        }),
         ..batch.finish().unwrap()
     }
 }

@@ -50,14 +50,22 @@ impl Resolver<'_> {
                 Input::Changes(self.changes(schema.map_err(|error| error.at(&place))?, changes)?)
             }
             (None, Some(_), None, None) => {
-                return refuse("the test's changes are to no table", "add `table:`, with a source table's name");
+                return refuse(
+                    "the test's changes are to no table",
+                    "add `table:`, with a source table's name",
+                );
             }
             (_, None, Some(messages), None) => Input::Messages {
                 origin: table.unwrap_or("test").to_owned(),
                 values: messages.iter().map(|it| it.value.clone()).collect(),
             },
             (_, None, None, Some(path)) => Input::Sample(self.file(path)?),
-            _ => return refuse("a test takes one input", "give it one of `changes`, `messages` or `sample`"),
+            _ => {
+                return refuse(
+                    "a test takes one input",
+                    "give it one of `changes`, `messages` or `sample`",
+                );
+            }
         };
         let row = |row: &raw::Row| Placed {
             value: row.value.iter().map(|(name, cell)| (name.clone(), literal(cell))).collect(),
@@ -65,18 +73,30 @@ impl Resolver<'_> {
         };
         let tables = test.expect.iter().flat_map(|expect| {
             expect.value.iter().map(|(table, rows)| {
-                (Placed { value: table.clone(), place: place.clone() }, rows.iter().map(row).collect())
+                (
+                    Placed { value: table.clone(), place: place.clone() },
+                    rows.iter().map(row).collect(),
+                )
             })
         });
-        let (expect, error) = (Vec::from_iter(tables), test.error.as_ref().map(|it| it.value.clone()));
+        let (expect, error) =
+            (Vec::from_iter(tables), test.error.as_ref().map(|it| it.value.clone()));
         if expect.is_empty() && error.is_none() {
-            return refuse("the test expects nothing", "add `expect:`, with each target table's rows, or `error:`");
+            return refuse(
+                "the test expects nothing",
+                "add `expect:`, with each target table's rows, or `error:`",
+            );
         }
         Ok(Case { name: Placed { value: test.name.value.clone(), place }, input, expect, error })
     }
 
     /// Has the columns that are declared, and then any others that the changes name.
-    fn schema(&self, name: TableName, test: &raw::Test, changes: &[Spanned<raw::Change>]) -> Result<Arc<Schema>> {
+    fn schema(
+        &self,
+        name: TableName,
+        test: &raw::Test,
+        changes: &[Spanned<raw::Change>],
+    ) -> Result<Arc<Schema>> {
         let mut schema = Schema::new(name, Vec::new(), Vec::new());
         for (name, ty) in test.columns.iter().flatten() {
             schema.columns.push(Column::new(name, self.read(ty, str::parse)?));
@@ -90,7 +110,10 @@ impl Resolver<'_> {
             }
         }
         schema.key = match &test.key {
-            Some(key) => key.iter().map(|it| self.read(it, |name| schema.column(name))).collect::<Result<_>>()?,
+            Some(key) => key
+                .iter()
+                .map(|it| self.read(it, |name| schema.column(name)))
+                .collect::<Result<_>>()?,
             None => Vec::from_iter(schema.find("id")),
         };
         schema.validate().map(|()| Arc::new(schema))
@@ -101,15 +124,25 @@ impl Resolver<'_> {
         let is_plain = |cell: &&Text| {
             let place = self.place(cell);
             let is_padded = matches!(cell.value.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..]);
-            !is_padded && !place.document.text.get(place.span).is_some_and(|it| it.starts_with(['"', '\'', '|', '>']))
+            !is_padded
+                && !place
+                    .document
+                    .text
+                    .get(place.span)
+                    .is_some_and(|it| it.starts_with(['"', '\'', '|', '>']))
         };
         let decimals = cells.iter().filter_map(|it| Some(it.value.split_once('.')?.1.len())).max();
         let decimal = Type::Decimal { precision: 65, scale: decimals.unwrap_or(0).min(30) as u16 };
         let is_zoned = cells.iter().any(|it| it.value.ends_with('Z'));
-        let time = if is_zoned { Type::Timestamp { digits: 6 } } else { Type::DateTime { digits: 6 } };
+        let time =
+            if is_zoned { Type::Timestamp { digits: 6 } } else { Type::DateTime { digits: 6 } };
         let holds = |&ty: &Type| {
-            let fits = |cell: &&Text| Literal::Text(cell.value.clone()).normalise(&Column::new("", ty)).is_ok();
-            cells.iter().all(|cell| is_plain(cell) && fits(cell) && (ty != Type::Date || cell.value.len() == 10))
+            let fits = |cell: &&Text| {
+                Literal::Text(cell.value.clone()).normalise(&Column::new("", ty)).is_ok()
+            };
+            cells.iter().all(|cell| {
+                is_plain(cell) && fits(cell) && (ty != Type::Date || cell.value.len() == 10)
+            })
         };
         let types = [Type::Int64, Type::UInt64, decimal, Type::Bool, Type::Date, time];
         types.into_iter().filter(|_| !cells.is_empty()).find(holds).unwrap_or(Type::Text)
@@ -124,17 +157,23 @@ impl Resolver<'_> {
             for (name, cell) in &row.value {
                 let index = schema.column(name)?;
                 let place = cell.as_ref().map_or_else(|| self.place(row), |it| self.place(it));
-                cells[index] = literal(cell).normalise(&schema.columns[index]).map_err(|it| it.at(&place))?;
+                cells[index] =
+                    literal(cell).normalise(&schema.columns[index]).map_err(|it| it.at(&place))?;
             }
             Ok::<_, Error>(cells)
         };
-        let key = |cells: &[Literal]| Vec::from_iter(schema.key.iter().map(|&it| cells[it].clone()));
+        let key =
+            |cells: &[Literal]| Vec::from_iter(schema.key.iter().map(|&it| cells[it].clone()));
         for (change, order) in changes.iter().zip(0..) {
-            let refuse = |fault: &str, help: &str| Error::invalid(fault).help(help).at(&self.place(change));
+            let refuse =
+                |fault: &str, help: &str| Error::invalid(fault).help(help).at(&self.place(change));
             let mut take = |row: &raw::Row, is_whole: bool| {
                 let named = over(blank(Literal::Absent), row)?;
                 if key(&named).contains(&Literal::Absent) {
-                    return Err(refuse("the change lacks its row's key", "give every column of `key`"));
+                    return Err(refuse(
+                        "the change lacks its row's key",
+                        "give every column of `key`",
+                    ));
                 }
                 Ok(match table.remove(&key(&named)) {
                     Some(known) if is_whole => over(known, row)?,
@@ -142,7 +181,9 @@ impl Resolver<'_> {
                     None if schema.key.is_empty() => over(blank(Literal::Null), row)?,
                     None if is_whole => named,
                     None => {
-                        let cell = |(index, cell)| if schema.key.contains(&index) { cell } else { Literal::Absent };
+                        let cell = |(index, cell)| {
+                            if schema.key.contains(&index) { cell } else { Literal::Absent }
+                        };
                         named.into_iter().enumerate().map(cell).collect()
                     }
                 })
@@ -152,7 +193,10 @@ impl Resolver<'_> {
                 (Some(row), None, None, None) => (None, Some(over(blank(Literal::Null), row)?)),
                 (None, None, Some(row), None) => (Some(take(row, true)?), None),
                 (None, Some(_), None, None) if schema.key.is_empty() => {
-                    return Err(refuse("the update is of no certain row", "add `before:`, or give the test a `key`"));
+                    return Err(refuse(
+                        "the update is of no certain row",
+                        "add `before:`, or give the test a `key`",
+                    ));
                 }
                 (None, Some(row), None, before) => {
                     let old = take(before.as_ref().unwrap_or(row), before.is_some())?;

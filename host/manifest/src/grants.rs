@@ -54,7 +54,9 @@ impl Endpoint {
     /// Reads `host:port`, or a URL with nothing after those.
     fn parse(text: &str) -> Result<Self> {
         let endpoint = match Url::parse(text) {
-            Ok(url) if url.has_host() => Self::of(&url).filter(|_| url[url::Position::BeforePath..] == *"/"),
+            Ok(url) if url.has_host() => {
+                Self::of(&url).filter(|_| url[url::Position::BeforePath..] == *"/")
+            }
             _ => text.rsplit_once(':').and_then(|(host, port)| {
                 Some(Self { host: Host::parse(host).ok()?, port: port.parse().ok()? })
             }),
@@ -80,20 +82,38 @@ impl Resolver<'_> {
                 raw::Either::Keys(folder) => (&folder.path, folder.write.unwrap_or(false)),
             };
             self.read(&given.with(path.clone()), |path| {
-                Ok(Folder { path: self.variables.folder.join(".").join(path), mount: mount(Path::new(path)), is_writable })
+                Ok(Folder {
+                    path: self.variables.folder.join(".").join(path),
+                    mount: mount(Path::new(path)),
+                    is_writable,
+                })
             })
         });
-        let variable = |name: &str| Ok((name.to_owned(), self.variables.require(name).map_err(|it| it.help("export it, or take it out of `allow.env`"))?));
-        let endpoints = allow.http.iter().flatten().filter_map(|text| match self.read(text, Endpoint::parse) {
-            // It may be made of variables that are not set.
-            Err(_) if self.variables.is_lenient && text.value.contains("${") => None,
-            endpoint => Some(endpoint),
-        });
+        let variable = |name: &str| {
+            Ok((
+                name.to_owned(),
+                self.variables
+                    .require(name)
+                    .map_err(|it| it.help("export it, or take it out of `allow.env`"))?,
+            ))
+        };
+        let endpoints =
+            allow.http.iter().flatten().filter_map(|text| match self.read(text, Endpoint::parse) {
+                // It may be made of variables that are not set.
+                Err(_) if self.variables.is_lenient && text.value.contains("${") => None,
+                endpoint => Some(endpoint),
+            });
         Ok(Grants {
-            is_trial: self.variables.is_lenient && allow.http.as_ref().is_some_and(|it| !it.is_empty()),
+            is_trial: self.variables.is_lenient
+                && allow.http.as_ref().is_some_and(|it| !it.is_empty()),
             http: endpoints.collect::<Result<_>>()?,
             dirs: folders.collect::<Result<_>>()?,
-            env: allow.env.iter().flatten().map(|name| self.read(name, variable)).collect::<Result<_>>()?,
+            env: allow
+                .env
+                .iter()
+                .flatten()
+                .map(|name| self.read(name, variable))
+                .collect::<Result<_>>()?,
         })
     }
 }
@@ -119,7 +139,9 @@ mod tests {
         ] {
             assert_eq!(Endpoint::parse(granted).ok(), of(url), "{granted}");
         }
-        for text in ["example.com", "*.example.com:443", "https://example.com/hook", "ftp://a:21", ""] {
+        for text in
+            ["example.com", "*.example.com:443", "https://example.com/hook", "ftp://a:21", ""]
+        {
             assert!(Endpoint::parse(text).is_err(), "{text}");
         }
         assert_eq!(of("file:///etc"), None);

@@ -21,8 +21,8 @@ mod variables;
 use std::{io::Read, path::Path};
 
 pub use cases::{Case, ExpectedRow, Input, Suite};
-pub use grants::{Endpoint, Folder, Grants};
 pub use expr::{Arithmetic, Comparison, Expr, Function};
+pub use grants::{Endpoint, Folder, Grants};
 pub use messages::{
     Cluster, Encoding, FileLoaderPlan, Format, KafkaLoaderPlan, KafkaSourcePlan, KafkaStart,
     Topics, is_in_topics,

@@ -148,9 +148,12 @@ impl Resolver<'_> {
         };
         let kind = match &given.value {
             raw::Either::Word(format) => ConverterKind::Builtin(format.0),
-            raw::Either::Keys(it) => {
-                ConverterKind::Plugin(self.plugin(&it.plugin, &it.config, it.limits.as_ref(), &it.allow)?)
-            }
+            raw::Either::Keys(it) => ConverterKind::Plugin(self.plugin(
+                &it.plugin,
+                &it.config,
+                it.limits.as_ref(),
+                &it.allow,
+            )?),
         };
         Ok(Some(ConverterPlan {
             kind,

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use weir_model::Place;
 
 use crate::{
-    Expr, FileLoaderPlan, Format, Grants, KafkaLoaderPlan, KafkaSourcePlan, ServerUrl, Start, TablePattern,
-    TableSet, Template,
+    Expr, FileLoaderPlan, Format, Grants, KafkaLoaderPlan, KafkaSourcePlan, ServerUrl, Start,
+    TablePattern, TableSet, Template,
 };
 
 #[derive(Clone, Debug)]
@@ -41,7 +41,12 @@ impl LogicPlan {
     pub fn plugins(&self) -> impl Iterator<Item = &PluginPlan> {
         let converter = self.converter.as_ref().and_then(ConverterPlan::plugin);
         let filters = self.filters.iter().map(|it| &it.plugin);
-        converter.into_iter().chain(filters).chain(&self.loader).chain(&self.alerters).map(|it| &it.value)
+        converter
+            .into_iter()
+            .chain(filters)
+            .chain(&self.loader)
+            .chain(&self.alerters)
+            .map(|it| &it.value)
     }
 
     /// Without the plugins that write to the outside.

@@ -12,8 +12,8 @@ use serde_saphyr::Location;
 use weir_model::{Document, Error, Place, Result};
 
 use crate::{
-    Expr, FilterPlan, Limits, LogicPlan, Suite, Placed, Plan, PluginPlan, TablePattern, TableRule, TableSet,
-    Template,
+    Expr, FilterPlan, Limits, LogicPlan, Placed, Plan, PluginPlan, Suite, TablePattern, TableRule,
+    TableSet, Template,
     raw::{self, Spanned, Text},
     secrets,
     variables::{Environment, Variables},
@@ -34,7 +34,11 @@ impl<'a> Resolver<'a> {
     pub(crate) fn new(path: &'a Path, text: &str, environment: Environment<'a>) -> Self {
         let document = Document { name: path.display().to_string(), text: secrets::blank(text) };
         let folder = path.parent().unwrap_or(Path::new(""));
-        Self { path, document: Arc::new(document), variables: Variables { folder, environment, is_lenient: false } }
+        Self {
+            path,
+            document: Arc::new(document),
+            variables: Variables { folder, environment, is_lenient: false },
+        }
     }
 
     pub(crate) fn plan(&self, manifest: raw::Manifest) -> Result<Plan> {
@@ -54,7 +58,11 @@ impl<'a> Resolver<'a> {
     pub(crate) fn suite(&self, manifest: &raw::Manifest) -> Result<Suite> {
         let database = self.home(&manifest.source).unwrap_or_default();
         let cases = manifest.tests.iter().flatten().map(|test| self.case(test, &database));
-        Ok(Suite { name: self.name(manifest.name.as_ref())?, logic: self.logic(manifest)?, cases: cases.collect::<Result<_>>()? })
+        Ok(Suite {
+            name: self.name(manifest.name.as_ref())?,
+            logic: self.logic(manifest)?,
+            cases: cases.collect::<Result<_>>()?,
+        })
     }
 
     fn logic(&self, manifest: &raw::Manifest) -> Result<LogicPlan> {
@@ -66,7 +74,10 @@ impl<'a> Resolver<'a> {
             converter: self.converter(&manifest.source, manifest.converter.as_ref())?,
             filters: filters.collect::<Result<_>>()?,
             rules: manifest.tables.iter().flatten().map(|t| self.rule(t)).collect::<Result<_>>()?,
-            loader: plugin.as_ref().map(|path| self.plugin(path, config, limits, allow)).transpose()?,
+            loader: plugin
+                .as_ref()
+                .map(|path| self.plugin(path, config, limits, allow))
+                .transpose()?,
             alerters: alerters
                 .map(|it| self.plugin(&it.plugin, &it.config, it.limits.as_ref(), &it.allow))
                 .collect::<Result<_>>()?,
@@ -105,7 +116,12 @@ impl<'a> Resolver<'a> {
 
     fn filter(&self, filter: &raw::Filter) -> Result<FilterPlan> {
         Ok(FilterPlan {
-            plugin: self.plugin(&filter.plugin, &filter.config, filter.limits.as_ref(), &filter.allow)?,
+            plugin: self.plugin(
+                &filter.plugin,
+                &filter.config,
+                filter.limits.as_ref(),
+                &filter.allow,
+            )?,
             tables: self.table_set(&filter.tables, TablePattern::parse)?,
         })
     }
@@ -123,7 +139,8 @@ impl<'a> Resolver<'a> {
             plugin.config = expanded.map_err(|error| error.at(&self.place(config)))?.to_string();
         }
         if let Some(raw::PluginLimits { memory, time }) = limits {
-            plugin.memory = self.read_optional(memory, |text| size(text, MIB))?.unwrap_or(plugin.memory);
+            plugin.memory =
+                self.read_optional(memory, |text| size(text, MIB))?.unwrap_or(plugin.memory);
             plugin.time = self.read_optional(time, duration)?.unwrap_or(plugin.time);
         }
         if let Some(allow) = allow {

@@ -60,8 +60,9 @@ impl Variables<'_> {
 
     fn look_up(&self, reference: &str) -> Result<String> {
         if let Some(path) = reference.strip_prefix("file:") {
-            let text = std::fs::read_to_string(self.folder.join(path))
-                .or_else(|error| self.missing(Error::invalid(format!("cannot read {path}: {error}"))))?;
+            let text = std::fs::read_to_string(self.folder.join(path)).or_else(|error| {
+                self.missing(Error::invalid(format!("cannot read {path}: {error}")))
+            })?;
             return Ok(text.trim_end_matches(['\r', '\n']).to_owned());
         }
         if let Some((name, default)) = reference.split_once(":-") {

@@ -28,8 +28,6 @@ mod typing;
 mod value;
 
 pub use alert::{Alert, Alerter, Severity};
-pub use literal::Literal;
-pub use sink::{LoaderPlugin, Sink};
 pub use array::{Array, ArrayBuilder, Layout};
 pub use batch::{Batch, BatchBuilder, Change, Stamp};
 pub use checkpoint::{CHECKPOINT_FORMAT, Checkpoint, CopyState, Cursor, Resync, Route};
@@ -37,6 +35,7 @@ pub use error::{Blocker, Document, Error, ErrorKind, Obstacle, Place, Result};
 pub use events::EventsBuilder;
 pub use filter::{Emitted, Filter, TableFilter, Trace};
 pub use lineage::{Alteration, Descent, Reshape, Reshaped};
+pub use literal::Literal;
 pub use loader::{
     Claim, Claimed, Clear, DEAD_LETTERS, Entries, Fence, Loader, Mailbox, Placement, Scope,
     Unwritable, Write, Writer,
@@ -46,6 +45,7 @@ pub use origin::{Ordinals, Origin, Provenance, Site, Speller};
 pub use position::{Position, TransactionId};
 pub use rows::{Absence, Rows};
 pub use schema::{Column, NativeType, Schema, TableName, Type};
+pub use sink::{LoaderPlugin, Sink};
 pub use source::{
     Assignment, Bookmark, Chunk, Content, CopyMethod, CopyRequest, Decoded, Event, Lookup, Opened,
     Outlet, Reader, Rest, Segment, Shares, Source, SourceTable, Transaction,

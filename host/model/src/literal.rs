@@ -5,8 +5,22 @@ use std::str::FromStr;
 use crate::{Absence, ArrayBuilder, BatchBuilder, Column, Error, Result, Type, Value, names, text};
 
 const TYPES: [&str; 16] = [
-    "bool", "int16", "int32", "int64", "uint64", "float32", "float64", "decimal", "number", "text",
-    "bytes", "json", "date", "time", "datetime", "timestamp",
+    "bool",
+    "int16",
+    "int32",
+    "int64",
+    "uint64",
+    "float32",
+    "float64",
+    "decimal",
+    "number",
+    "text",
+    "bytes",
+    "json",
+    "date",
+    "time",
+    "datetime",
+    "timestamp",
 ];
 
 /// A cell of a row that is written out.
@@ -45,7 +59,10 @@ impl Literal {
             return Ok(());
         };
         push_text(text, *ty, array).ok_or_else(|| {
-            Error::invalid(format!("column `{name}` is {ty}, and cannot hold {}", Value::Text(text)))
+            Error::invalid(format!(
+                "column `{name}` is {ty}, and cannot hold {}",
+                Value::Text(text)
+            ))
         })
     }
 }

@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use async_trait::async_trait;
 use tokio::sync::mpsc;
 
-use crate::{Batch, Error, Provenance, Reshape, Reshaped, Result, Route, Rows, Schema, Sink, Stamp};
+use crate::{
+    Batch, Error, Provenance, Reshape, Reshaped, Result, Route, Rows, Schema, Sink, Stamp,
+};
 
 pub const DEAD_LETTERS: &str = "_weir_dead_letters";
 

@@ -21,7 +21,9 @@ impl Alerter for Pool<AlerterPlugin> {
         let notified = async {
             let mut instance = self.take().await?;
             let (guest, alert) = (instance.guest.weir_plugin_alerter(), lower(alert.clone()));
-            let call = instance::call(&mut instance.store, async |store| guest.call_notify(store, &alert).await);
+            let call = instance::call(&mut instance.store, async |store| {
+                guest.call_notify(store, &alert).await
+            });
             let outcome = call.await?;
             self.give_back(instance);
             outcome.map_err(refusal)

@@ -68,7 +68,8 @@ impl WasmConverter {
                 Vec::from_iter(indices.iter().map(|&it| lower(&all[it]))),
             );
             let (outcome, output) = instance::call(&mut instance.store, async move |store| {
-                let output = store.data_mut().resources.push(Output::deferred(plugin.plan.memory))?;
+                let output =
+                    store.data_mut().resources.push(Output::deferred(plugin.plan.memory))?;
                 let outcome = guest
                     .call_convert(&mut *store, &messages, Resource::new_borrow(output.rep()))
                     .await?;

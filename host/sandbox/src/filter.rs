@@ -112,16 +112,15 @@ impl Bound {
             Lent::new(rows.clone()),
             Output::Staged(Staged::new(rows.clone(), self.declared.clone(), plugin.plan.memory)),
         );
-        let (outcome, input, output) =
-            instance::call(&mut instance.store, async move |store| {
-                let resources = &mut store.data_mut().resources;
-                let (input, output) = (resources.push(input)?, resources.push(output)?);
-                let lent = (Resource::new_borrow(input.rep()), Resource::new_borrow(output.rep()));
-                let outcome = guest.call_apply(&mut *store, id, lent.0, lent.1).await?;
-                let resources = &mut store.data_mut().resources;
-                Ok((outcome, resources.delete(input)?, resources.delete(output)?))
-            })
-            .await?;
+        let (outcome, input, output) = instance::call(&mut instance.store, async move |store| {
+            let resources = &mut store.data_mut().resources;
+            let (input, output) = (resources.push(input)?, resources.push(output)?);
+            let lent = (Resource::new_borrow(input.rep()), Resource::new_borrow(output.rep()));
+            let outcome = guest.call_apply(&mut *store, id, lent.0, lent.1).await?;
+            let resources = &mut store.data_mut().resources;
+            Ok((outcome, resources.delete(input)?, resources.delete(output)?))
+        })
+        .await?;
         self.pool.give_back(instance);
         let help = "correct the filter, or limit it with `tables`; no row that it failed on has been passed";
         outcome.map_err(|error| refusal(error).help(help))?;
@@ -132,11 +131,7 @@ impl Bound {
 }
 
 impl Instance<FilterPlugin> {
-    async fn declare(
-        &mut self,
-        id: u32,
-        table: &Table,
-    ) -> Result<Vec<OutputTable>> {
+    async fn declare(&mut self, id: u32, table: &Table) -> Result<Vec<OutputTable>> {
         self.declared.insert(id);
         let guest = self.guest.weir_plugin_filter();
         let answer = instance::call(&mut self.store, async |store| {

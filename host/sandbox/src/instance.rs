@@ -51,7 +51,13 @@ impl Usage {
 impl Plugin {
     pub(crate) fn new(plan: PluginPlan, usage: Arc<Usage>) -> Result<Arc<Self>> {
         let config = serde_json::from_str(&plan.config).map_err(Error::invalid)?;
-        Ok(Arc::new(Self { config, http: Http::new(&plan)?, log: Log::new(subject(&plan)), usage, plan }))
+        Ok(Arc::new(Self {
+            config,
+            http: Http::new(&plan)?,
+            log: Log::new(subject(&plan)),
+            usage,
+            plan,
+        }))
     }
 }
 

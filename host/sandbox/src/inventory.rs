@@ -43,7 +43,9 @@ impl Inventory {
         };
         let functions = |(key, item): (&WorldKey, &WorldItem)| {
             let names = match item {
-                WorldItem::Interface { id, .. } => Vec::from_iter(resolve.interfaces[*id].functions.keys().cloned()),
+                WorldItem::Interface { id, .. } => {
+                    Vec::from_iter(resolve.interfaces[*id].functions.keys().cloned())
+                }
                 _ => Vec::new(),
             };
             (!names.is_empty()).then(|| (resolve.name_world_key(key), names))
@@ -55,10 +57,13 @@ impl Inventory {
             Some((Role::ALL.into_iter().find(|it| it.name() == name)?, version.to_owned()))
         };
         let calls = |interface: &str, function: &str| {
-            imports.iter().any(|(name, all)| name.starts_with(interface) && all.iter().any(|it| it.ends_with(function)))
+            imports.iter().any(|(name, all)| {
+                name.starts_with(interface) && all.iter().any(|it| it.ends_with(function))
+            })
         };
         // A linker keeps only what is used. Python imports all of WASI, and Go's runtime can always open files.
-        let has_runtime = calls("wasi:sockets/tcp", "start-listen") || calls("wasi:io/poll", "poll") && calls("wasi:cli/environment", "get-arguments");
+        let has_runtime = calls("wasi:sockets/tcp", "start-listen")
+            || calls("wasi:io/poll", "poll") && calls("wasi:cli/environment", "get-arguments");
         let need = |is_imported: bool, is_certain: bool| match (is_imported, is_certain) {
             (false, _) => Need::No,
             (true, false) => Need::Perhaps,
@@ -76,8 +81,10 @@ impl Inventory {
     /// The first, if it has several.
     pub fn role(&self) -> Result<Role> {
         self.roles.first().map(|(role, _)| *role).ok_or_else(|| {
-            Error::invalid("it is not a plugin for weir, as it exports no interface of `weir:plugin`")
-                .help("`weir plugin new` starts one")
+            Error::invalid(
+                "it is not a plugin for weir, as it exports no interface of `weir:plugin`",
+            )
+            .help("`weir plugin new` starts one")
         })
     }
 }

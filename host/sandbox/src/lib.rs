@@ -94,7 +94,8 @@ impl Sandbox {
         let (linker, path) = (self.linker.clone(), plan.path.clone());
         let compiled =
             tokio::task::spawn_blocking(move || compile::compile(&linker, &path)).await?;
-        let pool = async { Pool::new(compiled?, Plugin::new(plan.clone(), self.usage.clone())?).await };
+        let pool =
+            async { Pool::new(compiled?, Plugin::new(plan.clone(), self.usage.clone())?).await };
         pool.await.map_err(|error| error.within(instance::subject(plan)))
     }
 }

@@ -68,10 +68,13 @@ impl Sink for WasmSink {
     }
 
     async fn flush(&mut self) -> Result<()> {
-        let Some(Instance { store, guest, .. }) = self.instance.as_mut().filter(|_| !self.is_flushed) else {
+        let Some(Instance { store, guest, .. }) =
+            self.instance.as_mut().filter(|_| !self.is_flushed)
+        else {
             return Ok(());
         };
-        let flushed = instance::call(store, async |store| guest.weir_plugin_loader().call_flush(store).await);
+        let flushed =
+            instance::call(store, async |store| guest.weir_plugin_loader().call_flush(store).await);
         flushed.await.and_then(|it| it.map_err(refusal)).map_err(|error| self.fail(error))?;
         self.is_flushed = true;
         self.instance.take_if(|it| it.is_worn());
@@ -88,7 +91,8 @@ impl WasmSink {
         }
         let mut prepared = tasks.join_all().await;
         prepared.sort_by_key(|(index, _)| *index);
-        let prepared: Vec<_> = prepared.into_iter().filter_map(|(_, it)| it.transpose()).collect::<Result<_>>()?;
+        let prepared: Vec<_> =
+            prepared.into_iter().filter_map(|(_, it)| it.transpose()).collect::<Result<_>>()?;
         for (table, bytes) in prepared {
             let Instance { store, guest, .. } = match &mut self.instance {
                 Some(instance) => instance,
@@ -96,7 +100,8 @@ impl WasmSink {
             };
             self.is_flushed = false;
             let guest = guest.weir_plugin_loader();
-            let loaded = instance::call(store, async |store| guest.call_load(store, &table, &bytes).await);
+            let loaded =
+                instance::call(store, async |store| guest.call_load(store, &table, &bytes).await);
             loaded.await?.map_err(refusal)?;
         }
         Ok(())
@@ -116,7 +121,9 @@ impl Pool<World> {
         let guest = instance.guest.weir_plugin_loader();
         let outcome = instance::call(&mut instance.store, async |store| {
             let images = store.data_mut().resources.push(Lent::new(rows))?;
-            let outcome = guest.call_prepare(&mut *store, &changes, Resource::new_borrow(images.rep())).await?;
+            let outcome = guest
+                .call_prepare(&mut *store, &changes, Resource::new_borrow(images.rep()))
+                .await?;
             store.data_mut().resources.delete(images)?;
             Ok(outcome)
         })
@@ -126,7 +133,9 @@ impl Pool<World> {
     }
 
     fn blame(&self, error: Error) -> Error {
-        error.within(self.subject()).help("nothing is lost: what it has not flushed will be sent again")
+        error
+            .within(self.subject())
+            .help("nothing is lost: what it has not flushed will be sent again")
     }
 }
 
@@ -137,12 +146,18 @@ fn lower(write: &Write) -> Result<Option<(wit::Changes, Rows)>> {
             Some((describe(schema, &Scope::new(), changes, provenance), rows.clone()))
         }
         Write::Clear(Clear { table, marks: Some(_), .. }) => {
-            warn!("{} has been sent again, but a loader plugin is not told which of its older rows the source now lacks", table.name);
+            warn!(
+                "{} has been sent again, but a loader plugin is not told which of its older rows the source now lacks",
+                table.name
+            );
             None
         }
         Write::Clear(Clear { table, .. }) if table.deleted_at.is_some() => {
-            return Err(Error::fatal(format!("it cannot be told to mark every row of {} as deleted", table.name))
-                .help("use `mode: mirror` or `append`"));
+            return Err(Error::fatal(format!(
+                "it cannot be told to mark every row of {} as deleted",
+                table.name
+            ))
+            .help("use `mode: mirror` or `append`"));
         }
         Write::Clear(Clear { table, scope, stamp, provenance, .. }) => {
             let truncate = Change { old: None, new: None, stamp: *stamp };
@@ -152,7 +167,12 @@ fn lower(write: &Write) -> Result<Option<(wit::Changes, Rows)>> {
     })
 }
 
-fn describe(schema: &Schema, scope: &Scope, changes: &[Change], provenance: &Provenance) -> wit::Changes {
+fn describe(
+    schema: &Schema,
+    scope: &Scope,
+    changes: &[Change],
+    provenance: &Provenance,
+) -> wit::Changes {
     let Provenance { table: source, origin, ordinals } = provenance;
     let change = |&Change { old, new, .. }: &Change| {
         let operation = match (old, new) {
@@ -166,7 +186,12 @@ fn describe(schema: &Schema, scope: &Scope, changes: &[Change], provenance: &Pro
     };
     let position = |(Change { stamp, .. }, output): (&Change, u32)| {
         let (id, row) = (&origin.transaction(*stamp)?.id, ordinals.of(*stamp)?);
-        Some(wit::Position { partition: id.partition.to_string(), transaction: id.number, row, output })
+        Some(wit::Position {
+            partition: id.partition.to_string(),
+            transaction: id.number,
+            row,
+            output,
+        })
     };
     let of_each_source_change = changes.chunk_by(|a, b| a.stamp == b.stamp);
     wit::Changes {
@@ -174,6 +199,9 @@ fn describe(schema: &Schema, scope: &Scope, changes: &[Change], provenance: &Pro
         table: tables::describe(schema),
         scope: scope.clone(),
         changes: changes.iter().map(change).collect(),
-        positions: of_each_source_change.flat_map(|run| run.iter().zip(0..)).map(position).collect(),
+        positions: of_each_source_change
+            .flat_map(|run| run.iter().zip(0..))
+            .map(position)
+            .collect(),
     }
 }

@@ -26,7 +26,8 @@ pub enum Language {
 }
 
 impl Language {
-    const ALL: [Self; 6] = [Self::Rust, Self::Go, Self::Python, Self::JavaScript, Self::TypeScript, Self::C];
+    const ALL: [Self; 6] =
+        [Self::Rust, Self::Go, Self::Python, Self::JavaScript, Self::TypeScript, Self::C];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -71,7 +72,10 @@ impl Language {
             let path = path.to_str()?.trim_end_matches(".in");
             Some((path.into(), String::from_utf8_lossy(&content).replace("PROJECT", name).into()))
         };
-        files(&SDKS, &format!("templates/{}", self.folder())).into_iter().filter_map(place).collect()
+        files(&SDKS, &format!("templates/{}", self.folder()))
+            .into_iter()
+            .filter_map(place)
+            .collect()
     }
 
     /// What goes in a project's `weir/`.
@@ -85,7 +89,9 @@ impl Language {
         let http = http || matches!(self, Self::Go | Self::C);
         let (folder, interfaces) = (PathBuf::from(WORLD), files(&WIT, "").into_iter());
         sdk.push((folder.join("world.wit"), world(role, http).into()));
-        sdk.extend(interfaces.map(|(path, content)| (folder.join("deps/plugin").join(path), content)));
+        sdk.extend(
+            interfaces.map(|(path, content)| (folder.join("deps/plugin").join(path), content)),
+        );
         sdk
     }
 
@@ -112,7 +118,9 @@ world plugin {{
 
 /// All within `folder`, relative to it.
 fn files(root: &Dir<'_>, folder: &str) -> Files {
-    let own = root.files().filter_map(|it| Some((it.path().strip_prefix(folder).ok()?.to_owned(), it.contents().to_vec())));
+    let own = root.files().filter_map(|it| {
+        Some((it.path().strip_prefix(folder).ok()?.to_owned(), it.contents().to_vec()))
+    });
     own.chain(root.dirs().flat_map(|it| files(it, folder))).collect()
 }
 

@@ -43,7 +43,8 @@ impl Project {
         let project = Self { folder: folder.to_owned(), language, role: Some(role), http: false };
         let name = std::path::absolute(folder).map_err(unwritable(folder))?;
         let name = name.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let mut files = language.template(role, &name.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
+        let mut files =
+            language.template(role, &name.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
         let mut description = format!("language: {}\nrole: {}\n", language.name(), role.name());
         if matches!(language, Language::Python | Language::JavaScript | Language::TypeScript) {
             description += "http: false # true for a plugin that sends requests\n";
@@ -51,8 +52,11 @@ impl Project {
         files.push((DESCRIPTION.into(), description.into()));
         let mut paths = files.iter().map(|(path, _)| folder.join(path)).chain([folder.join(SDK)]);
         if let Some(path) = paths.find(|it| it.exists()) {
-            return Err(Error::invalid(format!("{} exists, and would be overwritten", path.display()))
-                .help("name a new folder"));
+            return Err(Error::invalid(format!(
+                "{} exists, and would be overwritten",
+                path.display()
+            ))
+            .help("name a new folder"));
         }
         write(folder, &files)?;
         project.write_sdk().map(|()| project)
@@ -71,8 +75,9 @@ impl Project {
             Ok(Self { folder, language: language.parse()?, role: Some(role.parse()?), http })
         };
         read().map_err(|error: Error| {
-            error.within(format_args!("cannot read {}", path.display()))
-                .help("it gives the plugin's `language` and `role`; `weir plugin new DIR` writes one")
+            error.within(format_args!("cannot read {}", path.display())).help(
+                "it gives the plugin's `language` and `role`; `weir plugin new DIR` writes one",
+            )
         })
     }
 
@@ -95,9 +100,13 @@ impl Project {
             let Some(path) = found.get(index) else { break };
             let entries = path.read_dir().into_iter().flatten().flatten().filter(|entry| {
                 let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
-                let is_read = path.extension().is_some_and(|it| self.language.extensions().iter().any(|own| it == *own));
+                let is_read = path
+                    .extension()
+                    .is_some_and(|it| self.language.extensions().iter().any(|own| it == *own));
                 let is_folder = entry.file_type().is_ok_and(|it| it.is_dir());
-                !name.starts_with('.') && !NOT_SOURCES.contains(&&*name) && (is_folder || is_read || name == DESCRIPTION)
+                !name.starts_with('.')
+                    && !NOT_SOURCES.contains(&&*name)
+                    && (is_folder || is_read || name == DESCRIPTION)
             });
             found.extend(Vec::from_iter(entries.map(|it| it.path())));
         }
@@ -108,13 +117,18 @@ impl Project {
     /// Replaces the output in one step, so a running pipeline never sees part of it.
     pub async fn build(&self) -> Result<()> {
         self.write_sdk()?;
-        let component = build::build(self).await.map_err(|error| error.within(self.folder.display()))?;
+        let component =
+            build::build(self).await.map_err(|error| error.within(self.folder.display()))?;
         let (output, partial) = (self.output(), self.folder.join(".plugin.wasm.partial"));
-        fs::write(&partial, component).and_then(|()| fs::rename(&partial, &output)).map_err(unwritable(&output))
+        fs::write(&partial, component)
+            .and_then(|()| fs::rename(&partial, &output))
+            .map_err(unwritable(&output))
     }
 
     fn write_sdk(&self) -> Result<()> {
-        self.role.map_or(Ok(()), |role| write(&self.folder.join(SDK), &self.language.sdk(role, self.http)))
+        self.role.map_or(Ok(()), |role| {
+            write(&self.folder.join(SDK), &self.language.sdk(role, self.http))
+        })
     }
 }
 
@@ -123,7 +137,10 @@ fn write(folder: &Path, files: &Files) -> Result<()> {
     for (path, content) in files {
         let path = folder.join(path);
         if fs::read(&path).ok().as_ref() != Some(content) {
-            let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, content));
+            let written = path
+                .parent()
+                .map_or(Ok(()), fs::create_dir_all)
+                .and_then(|()| fs::write(&path, content));
             written.map_err(unwritable(&path))?;
         }
     }

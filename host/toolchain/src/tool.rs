@@ -29,14 +29,19 @@ impl Tool {
     /// Returns its standard output.
     pub(crate) async fn run(&self, command: &mut Command) -> Result<Vec<u8>> {
         let name = self.name;
-        let Output { status, stdout, stderr } = command.output().await.map_err(|error| match error.kind() {
-            ErrorKind::NotFound => missing(format!("the build needs `{name}`, which is not installed"), self.install),
-            _ => Error::invalid(format!("cannot run `{name}`: {error}")),
-        })?;
+        let Output { status, stdout, stderr } =
+            command.output().await.map_err(|error| match error.kind() {
+                ErrorKind::NotFound => missing(
+                    format!("the build needs `{name}`, which is not installed"),
+                    self.install,
+                ),
+                _ => Error::invalid(format!("cannot run `{name}`: {error}")),
+            })?;
         if status.success() {
             return Ok(stdout);
         }
-        let said = String::from_utf8_lossy(if stderr.trim_ascii().is_empty() { &stdout } else { &stderr });
+        let said =
+            String::from_utf8_lossy(if stderr.trim_ascii().is_empty() { &stdout } else { &stderr });
         let message = format!("`{name}` failed:\n{}", said.trim_end());
         Err(match self.lacks.iter().find(|(sign, _)| said.contains(sign)) {
             Some((_, install)) => missing(message, install),

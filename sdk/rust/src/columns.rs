@@ -132,7 +132,8 @@ impl<'a> Columns<'a> {
         let mut emitted: Vec<_> = self.table.outputs.iter().map(|_| Emitted::default()).collect();
         for index in 0..size {
             emitted[0].push(index);
-            let verdict = apply(&mut Row { input: Record { columns: self, index }, emitted: &mut emitted });
+            let verdict =
+                apply(&mut Row { input: Record { columns: self, index }, emitted: &mut emitted });
             if verdict.map_err(|error| error.within(self.describe(index)))? == Verdict::Drop {
                 emitted[0].pop();
             }

@@ -22,8 +22,8 @@
 //! [`Alerter`].
 
 mod alerter;
-mod columns;
 mod changes;
+mod columns;
 mod converter;
 mod error;
 #[cfg(target_arch = "wasm32")]
@@ -44,10 +44,10 @@ pub use alerter::{Alert, Alerter, Severity};
 pub use bigdecimal;
 pub use changes::{Changes, Image};
 pub use chrono;
-pub use loader::{Batch, Change, Loader, Operation, Position};
-pub use record::Record;
 pub use converter::{Converter, Message, Schema};
 pub use error::{Error, ErrorKind, Result};
+pub use loader::{Batch, Change, Loader, Operation, Position};
+pub use record::Record;
 pub use row::{Locate, NewRow, Row, Verdict};
 pub use table::{Column, Field, Output, OutputId, Table, Type};
 pub use value::{FromValue, Value};

@@ -38,7 +38,8 @@ impl<'a> Record<'a> {
     /// The columns that it has, in the table's order.
     pub fn cells(&self) -> impl Iterator<Item = (&'a Field, Value<'a>)> + use<'a> {
         let Self { columns, index: row } = *self;
-        let present = columns.table.fields().iter().enumerate().filter(move |it| columns.has(it.0, row));
+        let present =
+            columns.table.fields().iter().enumerate().filter(move |it| columns.has(it.0, row));
         present.filter_map(move |(column, field)| Some((field, columns.get(column, row)?)))
     }
 
@@ -65,7 +66,8 @@ impl<'a> Record<'a> {
 
 impl Serialize for Record<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.cells().map(|(field, value)| (&field.name, Cell(&field.ty, value))))
+        serializer
+            .collect_map(self.cells().map(|(field, value)| (&field.name, Cell(&field.ty, value))))
     }
 }
 
@@ -79,11 +81,15 @@ impl Serialize for Cell<'_> {
             Self(_, Value::Int(value)) => serializer.serialize_i64(*value),
             Self(_, Value::UInt(value)) => serializer.serialize_u64(*value),
             Self(_, Value::Float(value)) if value.is_finite() => serializer.serialize_f64(*value),
-            Self(_, Value::Bytes(bytes)) => serializer.serialize_str(&BASE64_STANDARD.encode(bytes)),
+            Self(_, Value::Bytes(bytes)) => {
+                serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+            }
             // Outside a string, where they cannot stand unescaped, line ends mean nothing.
-            Self(Type::Json, Value::Text(json)) => RawValue::from_string(json.replace(['\n', '\r'], " "))
-                .map_err(S::Error::custom)?
-                .serialize(serializer),
+            Self(Type::Json, Value::Text(json)) => {
+                RawValue::from_string(json.replace(['\n', '\r'], " "))
+                    .map_err(S::Error::custom)?
+                    .serialize(serializer)
+            }
             Self(_, value) => serializer.collect_str(value),
         }
     }

@@ -3,9 +3,7 @@
 use std::ops::Deref;
 
 use crate::{
-    Column, Error, FromValue, OutputId, Record, Result, Value,
-    columns::Emitted,
-    table::Output,
+    Column, Error, FromValue, OutputId, Record, Result, Value, columns::Emitted, table::Output,
 };
 
 /// Whether a row goes on to the filter's own output. Rows emitted for it go on either way.
@@ -85,7 +83,10 @@ impl<'a> Row<'a> {
 
     #[inline]
     fn last_of(&mut self, output: usize) -> NewRow<'_> {
-        NewRow { output: &self.input.columns.table.outputs[output], emitted: &mut self.emitted[output] }
+        NewRow {
+            output: &self.input.columns.table.outputs[output],
+            emitted: &mut self.emitted[output],
+        }
     }
 }
 

@@ -17,8 +17,8 @@ use std::collections::BTreeMap;
 
 use crate::{
     Changes, Config, Converter, Field, Filter, Message, Result, Row, Table, Type, Value, Verdict,
-    columns::{Columns, Emitted, Values},
     changes::{Change, Images},
+    columns::{Columns, Emitted, Values},
     table::{Output, Slot},
 };
 

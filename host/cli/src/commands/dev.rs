@@ -63,7 +63,14 @@ impl Dev {
     pub(crate) async fn execute(&self) -> Result<u8> {
         let state = self.state.folder(&self.path);
         let (seen, workbench, has_recorded, last) = Default::default();
-        let mut session = Session { plugins: Plugins::in_state(&state), watcher: Watcher::new(), seen, workbench, has_recorded, last };
+        let mut session = Session {
+            plugins: Plugins::in_state(&state),
+            watcher: Watcher::new(),
+            seen,
+            workbench,
+            has_recorded,
+            last,
+        };
         let first = self.round(&mut session).await.map_err(|error| session.workbench.locate(error));
         if self.once || !self.path.exists() {
             return first;
@@ -71,7 +78,10 @@ impl Dev {
         let follow = async {
             let mut outcome = first;
             loop {
-                outcome.err().into_iter().for_each(|error| console::report(&console::with_commands(error, &self.path)));
+                outcome
+                    .err()
+                    .into_iter()
+                    .for_each(|error| console::report(&console::with_commands(error, &self.path)));
                 console::print(::console::style("Watching for changes.").dim());
                 while !session.has_changed() {
                     session.watcher.changed().await;
@@ -79,7 +89,8 @@ impl Dev {
                 if !self.load {
                     console::clear_screen();
                 }
-                outcome = self.round(&mut session).await.map_err(|error| session.workbench.locate(error));
+                outcome =
+                    self.round(&mut session).await.map_err(|error| session.workbench.locate(error));
             }
         };
         tokio::select! {
@@ -94,22 +105,32 @@ impl Dev {
         let began = Instant::now();
         session.watch([self.path.clone()]);
         let Suite { logic: plan, cases, .. } = weir_manifest::load_tests(&self.path)?;
-        session.watch(plan.plugins().filter_map(|it| Some(it.path.parent()?.join(weir_toolchain::DESCRIPTION))));
+        session.watch(
+            plan.plugins()
+                .filter_map(|it| Some(it.path.parent()?.join(weir_toolchain::DESCRIPTION))),
+        );
         session.workbench = Workbench::of(&plan)?;
         session.watch(session.workbench.sources());
         let built = session.workbench.build().await;
         session.watch(plan.plugins().map(|it| it.path.clone()));
         built?;
-        let (sample, logic) = (self.sample(session).await?, session.plugins.logic(&plan.inward()).await?);
+        let (sample, logic) =
+            (self.sample(session).await?, session.plugins.logic(&plan.inward()).await?);
         let trial = Trial::twice(&logic, &sample).await?;
 
         let comparison = Comparison { now: &trial, earlier: session.last.as_ref() };
         comparison.show(self.show, false);
         let rejection = trial.steps.values().find_map(|it| it.rejection.as_ref());
-        rejection.iter().for_each(|it| console::warn(&session.workbench.locate(Error::rejected(it))));
+        rejection
+            .iter()
+            .for_each(|it| console::warn(&session.workbench.locate(Error::rejected(it))));
         trial.impurity.iter().for_each(console::warn);
         preview(&plan, &trial, &session.plugins).await?;
-        console::print(format_args!("{} ({:.2} s)", console::trials::tally(&trial), began.elapsed().as_secs_f64()));
+        console::print(format_args!(
+            "{} ({:.2} s)",
+            console::trials::tally(&trial),
+            began.elapsed().as_secs_f64()
+        ));
         if session.last.is_some() {
             console::print(comparison.summary("since the last build"));
         }
@@ -133,7 +154,11 @@ impl Dev {
         if self.sampling.sample.is_none() && (wants_new || !kept.exists()) {
             let sample = self.sampling.take(&self.path, self.rows.get()).await?;
             Recording::create(&kept)?.append(&SampleWriter::default().write(&sample)?)?;
-            console::print(format_args!("Recorded {} in {}; `--record` takes a new one.", console::count(sample.len() as u64, "change"), kept.display()));
+            console::print(format_args!(
+                "Recorded {} in {}; `--record` takes a new one.",
+                console::count(sample.len() as u64, "change"),
+                kept.display()
+            ));
             session.has_recorded = true;
         }
         let path = self.sampling.sample.as_ref().unwrap_or(&kept);
@@ -158,11 +183,17 @@ impl Session {
 
 /// Shows the start of what a loader plugin prepares. It has no grant by which it could write.
 async fn preview(plan: &LogicPlan, trial: &Trial, plugins: &Plugins) -> Result<()> {
-    let Some((loader, write)) = plan.loader.as_ref().zip(trial.writes.first()) else { return Ok(()) };
+    let Some((loader, write)) = plan.loader.as_ref().zip(trial.writes.first()) else {
+        return Ok(());
+    };
     let harmless = PluginPlan { grants: loader.value.grants.harmless(), ..loader.value.clone() };
     let prepared = async { plugins.sandbox()?.loader(&harmless).await?.prepare(write).await };
     let prepared = prepared.await.map_err(|error| error.at(&loader.place))?.unwrap_or_default();
-    console::print(format_args!("{} would send {}:", harmless.name(), console::count(prepared.len() as u64, "byte")));
+    console::print(format_args!(
+        "{} would send {}:",
+        harmless.name(),
+        console::count(prepared.len() as u64, "byte")
+    ));
     for line in String::from_utf8_lossy(&prepared).lines().take(PREVIEW_LINES) {
         console::print(format_args!("  {}", console::rows::printable(line, 160)));
     }

@@ -49,10 +49,14 @@ impl Tap {
         let tap = weir_engine::Tap { stage: self.stage, tables: self.table.clone(), rate };
         let stream = taps::connect(&self.state.folder(&self.path), &suite.name, &tap).await?;
         let mut record = self.record.as_deref().map(Recording::create).transpose()?;
-        let (mut lines, mut reader, mut count) = (BufReader::new(stream).lines(), SampleReader::default(), 0);
+        let (mut lines, mut reader, mut count) =
+            (BufReader::new(stream).lines(), SampleReader::default(), 0);
         let watch = async {
             for number in 0_u64.. {
-                let ended = || Error::fatal(format!("pipeline `{}` has stopped or restarted", suite.name)).help("tap it again once it runs");
+                let ended = || {
+                    Error::fatal(format!("pipeline `{}` has stopped or restarted", suite.name))
+                        .help("tap it again once it runs")
+                };
                 let line = lines.next_line().await.map_err(Error::fatal)?.ok_or_else(ended)?;
                 if number == 0 {
                     info!("tapping pipeline `{}`", suite.name);
@@ -70,9 +74,14 @@ impl Tap {
             }
             Ok(())
         };
-        let watched: Result<()> = tokio::select! { ended = watch => ended, _ = tokio::signal::ctrl_c() => Ok(()) };
+        let watched: Result<()> =
+            tokio::select! { ended = watch => ended, _ = tokio::signal::ctrl_c() => Ok(()) };
         if let Some(path) = &self.record {
-            console::print(format_args!("Recorded {} in {}", console::count(count as u64, "change"), path.display()));
+            console::print(format_args!(
+                "Recorded {} in {}",
+                console::count(count as u64, "change"),
+                path.display()
+            ));
         }
         watched.map(|()| 0)
     }
@@ -80,10 +89,17 @@ impl Tap {
     fn check(&self, Suite { logic, .. }: &Suite) -> Result<()> {
         self.table.iter().try_for_each(|it| TablePattern::parse(it).map(drop))?;
         let fault = match self.stage {
-            Stage::Messages if logic.converter.is_none() => "this pipeline's source has no messages".to_owned(),
-            Stage::Messages if !self.table.is_empty() => "a message is of no table until it is converted".to_owned(),
+            Stage::Messages if logic.converter.is_none() => {
+                "this pipeline's source has no messages".to_owned()
+            }
+            Stage::Messages if !self.table.is_empty() => {
+                "a message is of no table until it is converted".to_owned()
+            }
             Stage::Filtered(count) if count > logic.filters.len() => {
-                format!("this pipeline has {}", console::count(logic.filters.len() as u64, "filter"))
+                format!(
+                    "this pipeline has {}",
+                    console::count(logic.filters.len() as u64, "filter")
+                )
             }
             _ => return Ok(()),
         };
@@ -94,7 +110,11 @@ impl Tap {
 fn show(Sample { messages, batches }: &Sample) {
     for message in messages {
         let value = message.value.as_deref().map_or("(tombstone)".into(), String::from_utf8_lossy);
-        console::print(format_args!("{} {}", rows::printable(&message.origin, 80), rows::printable(&value, 1000)));
+        console::print(format_args!(
+            "{} {}",
+            rows::printable(&message.origin, 80),
+            rows::printable(&value, 1000)
+        ));
     }
     for batch in batches {
         batch.changes.iter().for_each(|it| console::print(rows::line(&Edit::new(batch, it))));

@@ -26,12 +26,17 @@ pub(crate) struct Test {
 
 impl Test {
     pub(crate) async fn execute(&self) -> Result<u8> {
-        let (plugins, mut outcomes) = (Plugins::in_state(&self.state.folder(&self.path)), Vec::new());
+        let (plugins, mut outcomes) =
+            (Plugins::in_state(&self.state.folder(&self.path)), Vec::new());
         for path in manifests::list(&self.path)? {
             outcomes.extend(self.run(&path, &plugins).await?);
         }
         if outcomes.is_empty() {
-            let which = self.name.as_ref().map(|it| format!(" whose name holds `{it}`")).unwrap_or_default();
+            let which = self
+                .name
+                .as_ref()
+                .map(|it| format!(" whose name holds `{it}`"))
+                .unwrap_or_default();
             return Err(Error::invalid(format!("{} has no test{which}", self.path.display()))
                 .help("each of `tests:` has a `name`, a `table`, its `changes`, and the rows to `expect`"));
         }
@@ -53,7 +58,11 @@ impl Test {
         for case in &suite.cases {
             let has_passed = judge(case, &logic, &workbench).await?;
             if has_passed {
-                console::print(format_args!("{} {}", ::console::style("ok  ").green(), case.name.value));
+                console::print(format_args!(
+                    "{} {}",
+                    ::console::style("ok  ").green(),
+                    case.name.value
+                ));
             }
             outcomes.push(has_passed);
         }
@@ -70,7 +79,8 @@ pub(super) fn summary(outcomes: &[bool]) -> String {
 pub(super) async fn judge(case: &Case, logic: &Logic, workbench: &Workbench) -> Result<bool> {
     let (trial, mut errors) = match Trial::twice(logic, &input(case)?).await {
         Ok(trial) => {
-            let rejections = trial.steps.values().filter_map(|it| it.rejection.as_ref().map(Error::rejected));
+            let rejections =
+                trial.steps.values().filter_map(|it| it.rejection.as_ref().map(Error::rejected));
             let errors = Vec::from_iter(rejections.chain(trial.impurity.clone()));
             (Some(trial), errors)
         }
@@ -84,15 +94,24 @@ pub(super) async fn judge(case: &Case, logic: &Logic, workbench: &Workbench) -> 
     }
     match trial.as_ref().map(|trial| mismatches(case, trial)) {
         // A table may be missing only because all its input was rejected.
-        Some(Err(error)) if error.kind == ErrorKind::Invalid && errors.is_empty() => errors.push(error),
+        Some(Err(error)) if error.kind == ErrorKind::Invalid && errors.is_empty() => {
+            errors.push(error)
+        }
         Some(Ok(all)) => report.extend(rows::mismatches(&all)),
-        None if errors.is_empty() && !case.expect.is_empty() => report.push("the error stopped the pipeline, so no rows can be expected".to_owned()),
+        None if errors.is_empty() && !case.expect.is_empty() => {
+            report.push("the error stopped the pipeline, so no rows can be expected".to_owned())
+        }
         _ => {}
     }
     if report.is_empty() && errors.is_empty() {
         return Ok(true);
     }
-    console::print(format_args!("{} {} ({})", ::console::style("FAIL").red().bold(), case.name.value, case.name.place));
+    console::print(format_args!(
+        "{} {} ({})",
+        ::console::style("FAIL").red().bold(),
+        case.name.value,
+        case.name.place
+    ));
     report.iter().for_each(|line| console::print(format_args!("     {line}")));
     errors.into_iter().take(3).for_each(|error| console::report(&workbench.locate(error)));
     Ok(false)
@@ -103,7 +122,9 @@ fn input(case: &Case) -> Result<Sample> {
         Input::Changes(batch) => Sample { messages: Vec::new(), batches: vec![batch.clone()] },
         Input::Messages { origin, values } => {
             let id = TransactionId { partition: "".into(), number: 0 };
-            let message = |value: &String| Message::new(id.clone(), origin.as_str().into(), Some(value.clone().into()));
+            let message = |value: &String| {
+                Message::new(id.clone(), origin.as_str().into(), Some(value.clone().into()))
+            };
             Sample { messages: values.iter().map(message).collect(), batches: Vec::new() }
         }
         Input::Sample(path) => Sample::read(path).map_err(|error| error.at(&case.name.place))?,

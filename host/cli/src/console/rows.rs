@@ -24,7 +24,9 @@ pub(super) fn transition(cells: [Option<&Literal>; 2], show: impl Fn(&str) -> St
         Literal::Text(text) => show(text),
     };
     match cells {
-        [Some(old), Some(new)] if old != new && *old != Literal::Absent => format!("{} → {}", spell(old), spell(new)),
+        [Some(old), Some(new)] if old != new && *old != Literal::Absent => {
+            format!("{} → {}", spell(old), spell(new))
+        }
         [old, new] => new.or(old).map(spell).unwrap_or_default(),
     }
 }
@@ -40,9 +42,15 @@ pub(crate) fn mismatches(all: &[Mismatch]) -> Vec<String> {
     let (mut lines, mut table) = (Vec::new(), None);
     for Mismatch { schema, expected, found } in all.iter().take(MOST_MISMATCHES) {
         if table.replace(&schema.name) != Some(&schema.name) {
-            lines.push(format!("{} ({}, {})", schema.name, style("- expected").red(), style("+ found").green()));
+            lines.push(format!(
+                "{} ({}, {})",
+                schema.name,
+                style("- expected").red(),
+                style("+ found").green()
+            ));
         }
-        let stated = |column: &Column| Some(&expected.as_ref()?.iter().find(|it| it.0 == column.name)?.1);
+        let stated =
+            |column: &Column| Some(&expected.as_ref()?.iter().find(|it| it.0 == column.name)?.1);
         let (mut missing, mut extra) = (Vec::new(), Vec::new());
         for (index, column) in schema.columns.iter().enumerate() {
             let (want, have) = (stated(column), found.as_ref().map(|it| &it[index]));
@@ -54,16 +62,28 @@ pub(crate) fn mismatches(all: &[Mismatch]) -> Vec<String> {
             missing.extend(want.map(show));
             extra.extend(have.filter(|_| want.is_some() || expected.is_none()).map(show));
         }
-        lines.extend(expected.as_ref().map(|_| format!("{} {{{}}}", style("-").red(), missing.join(", "))));
-        lines.extend(found.as_ref().map(|_| format!("{} {{{}}}", style("+").green(), extra.join(", "))));
+        lines.extend(
+            expected.as_ref().map(|_| format!("{} {{{}}}", style("-").red(), missing.join(", "))),
+        );
+        lines.extend(
+            found.as_ref().map(|_| format!("{} {{{}}}", style("+").green(), extra.join(", "))),
+        );
     }
-    lines.extend(all.len().checked_sub(MOST_MISMATCHES).filter(|&it| it > 0).map(|more| format!("and {more} more")));
+    lines.extend(
+        all.len()
+            .checked_sub(MOST_MISMATCHES)
+            .filter(|&it| it > 0)
+            .map(|more| format!("and {more} more")),
+    );
     lines
 }
 
 fn pair(Column { name, ty, .. }: &Column, cells: [Option<&Literal>; 2]) -> String {
     let show = |text: &str| match ty {
-        Type::Text | Type::Json => format!("\"{}\"", printable(&text.replace('\\', "\\\\").replace('"', "\\\""), CELL_CHARS)),
+        Type::Text | Type::Json => format!(
+            "\"{}\"",
+            printable(&text.replace('\\', "\\\\").replace('"', "\\\""), CELL_CHARS)
+        ),
         _ => printable(text, CELL_CHARS),
     };
     format!("{}: {}", printable(name, CELL_CHARS), transition(cells, show))

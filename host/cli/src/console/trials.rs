@@ -27,12 +27,16 @@ type Step<'a> = (&'a Tried, Option<&'a Tried>);
 impl<'a> Comparison<'a> {
     fn steps(&self) -> impl Iterator<Item = Step<'a>> {
         let (now, earlier) = (self.now, self.earlier);
-        let ids: BTreeSet<_> = now.steps.keys().chain(earlier.iter().flat_map(|it| it.steps.keys())).collect();
+        let ids: BTreeSet<_> =
+            now.steps.keys().chain(earlier.iter().flat_map(|it| it.steps.keys())).collect();
         ids.into_iter().map(move |id| {
-            let [now, earlier] = [Some(now), earlier].map(|trial| Some(trial?.steps.get(id).unwrap_or(&NOTHING)));
+            let [now, earlier] =
+                [Some(now), earlier].map(|trial| Some(trial?.steps.get(id).unwrap_or(&NOTHING)));
             let now = now.unwrap_or(&NOTHING);
             // A message names its plugin's file and lines, which need not be the same.
-            let differs = |it: &&Tried| it.outputs != now.outputs || it.rejection.is_some() != now.rejection.is_some();
+            let differs = |it: &&Tried| {
+                it.outputs != now.outputs || it.rejection.is_some() != now.rejection.is_some()
+            };
             (now, earlier.filter(differs))
         })
     }
@@ -60,8 +64,11 @@ impl<'a> Comparison<'a> {
         for (now, earlier) in self.changed().filter_map(|(now, earlier)| Some((now, earlier?))) {
             let pairs = || now.outputs.iter().zip(&earlier.outputs);
             let is_alike = now.outputs.len() == earlier.outputs.len()
-                && pairs().all(|(a, b)| a.schema.name == b.schema.name && a.operation() == b.operation());
-            let columns = BTreeSet::from_iter(pairs().flat_map(|(a, b)| a.differences(b)).map(|it| format!("in `{it}`")));
+                && pairs()
+                    .all(|(a, b)| a.schema.name == b.schema.name && a.operation() == b.operation());
+            let columns = BTreeSet::from_iter(
+                pairs().flat_map(|(a, b)| a.differences(b)).map(|it| format!("in `{it}`")),
+            );
             let own = match (fate(earlier), fate(now)) {
                 (was, is) if was != is => vec![format!("now {is}")],
                 _ if is_alike && !columns.is_empty() => Vec::from_iter(columns),
@@ -70,7 +77,9 @@ impl<'a> Comparison<'a> {
             own.into_iter().for_each(|kind| *kinds.entry(kind).or_default() += 1);
             changed += 1;
         }
-        let kinds = Vec::from_iter(kinds.iter().map(|(kind, count)| format!("{count} {}", rows::printable(kind, 80))));
+        let kinds = Vec::from_iter(
+            kinds.iter().map(|(kind, count)| format!("{count} {}", rows::printable(kind, 80))),
+        );
         match changed {
             0 => format!("No difference {when}."),
             1 => format!("1 change differs {when}: {}.", kinds.join(", ")),
@@ -80,8 +89,12 @@ impl<'a> Comparison<'a> {
 }
 
 pub(crate) fn tally(trial: &Trial) -> String {
-    let [passed, dropped, rejected] = ["passed", "dropped", "rejected"].map(|name| trial.steps.values().filter(|it| fate(it) == name).count());
-    format!("{}: {passed} passed, {dropped} dropped, {rejected} rejected", count(trial.steps.len() as u64, "change"))
+    let [passed, dropped, rejected] = ["passed", "dropped", "rejected"]
+        .map(|name| trial.steps.values().filter(|it| fate(it) == name).count());
+    format!(
+        "{}: {passed} passed, {dropped} dropped, {rejected} rejected",
+        count(trial.steps.len() as u64, "change")
+    )
 }
 
 fn fate(step: &Tried) -> &'static str {
@@ -107,12 +120,25 @@ fn lines<'a>(&(now, earlier): &Step<'a>) -> Vec<Line<'a>> {
         let line = |edit, base| Line { mark, edit, base, colour: colour.clone() };
         match step.outputs.is_empty() {
             true => vec![line(Err(fate(step)), None)],
-            false => step.outputs.iter().enumerate().map(|(nth, it)| line(Ok(it), base(nth))).collect(),
+            false => {
+                step.outputs.iter().enumerate().map(|(nth, it)| line(Ok(it), base(nth))).collect()
+            }
         }
     };
-    let input = now.input.iter().map(|it| Line { mark: "in", edit: Ok(it), base: None, colour: Style::new().dim() });
+    let input = now.input.iter().map(|it| Line {
+        mark: "in",
+        edit: Ok(it),
+        base: None,
+        colour: Style::new().dim(),
+    });
     let outputs = match earlier {
-        Some(was) => [outputs(was, "- was", Some(now), Style::new().red()), outputs(now, "+ now", Some(was), Style::new().green())].into_iter().flatten().collect(),
+        Some(was) => [
+            outputs(was, "- was", Some(now), Style::new().red()),
+            outputs(now, "+ now", Some(was), Style::new().green()),
+        ]
+        .into_iter()
+        .flatten()
+        .collect(),
         None => outputs(now, "out", None, Style::new().cyan()),
     };
     input.chain(outputs).collect()
@@ -121,7 +147,9 @@ fn lines<'a>(&(now, earlier): &Step<'a>) -> Vec<Line<'a>> {
 impl Line<'_> {
     fn text(&self, column: &str) -> String {
         let cells = self.edit.ok().and_then(|it| it.cells(column));
-        cells.map(|it| rows::transition(it, |text| rows::printable(text, CELL_CHARS))).unwrap_or_default()
+        cells
+            .map(|it| rows::transition(it, |text| rows::printable(text, CELL_CHARS)))
+            .unwrap_or_default()
     }
 
     fn stands_out(&self, column: &str) -> bool {
@@ -135,10 +163,14 @@ fn table(steps: &[Step<'_>]) -> String {
     let (columns, hidden) = columns(&lines);
     let mut table = Table::new();
     let header = ["", "table", ""].into_iter().chain(columns.iter().copied());
-    table.load_style(presets::NOTHING).set_header(header.map(|it| style(rows::printable(it, CELL_CHARS)).bold()));
+    table
+        .load_style(presets::NOTHING)
+        .set_header(header.map(|it| style(rows::printable(it, CELL_CHARS)).bold()));
     for line in &lines {
         let (name, operation) = match line.edit {
-            Ok(edit) => (rows::printable(&edit.schema.name.to_string(), CELL_CHARS), edit.operation()),
+            Ok(edit) => {
+                (rows::printable(&edit.schema.name.to_string(), CELL_CHARS), edit.operation())
+            }
             Err(fate) => (String::new(), fate),
         };
         let cell = |column: &&str| match line.stands_out(column) || line.mark == "in" {
@@ -148,7 +180,8 @@ fn table(steps: &[Step<'_>]) -> String {
         let start = [line.mark, &name, operation].map(|it| line.colour.apply_to(it).to_string());
         table.add_row(start.into_iter().chain(columns.iter().map(cell)));
     }
-    let more = (hidden > 0).then(|| format!("\n (and {} not shown)", count(hidden as u64, "column")));
+    let more =
+        (hidden > 0).then(|| format!("\n (and {} not shown)", count(hidden as u64, "column")));
     table.trim_fmt() + &more.unwrap_or_default()
 }
 
@@ -157,14 +190,19 @@ fn columns<'a>(lines: &[Line<'a>]) -> (Vec<&'a str>, usize) {
     let (mut all, mut keys) = (Vec::new(), BTreeSet::new());
     for schema in lines.iter().flat_map(|it| it.edit).map(|it| &it.schema) {
         keys.extend(schema.key.iter().map(|&it| &*schema.columns[it].name));
-        all.extend(Vec::from_iter(schema.columns.iter().map(|it| &*it.name).filter(|it| !all.contains(it))));
+        all.extend(Vec::from_iter(
+            schema.columns.iter().map(|it| &*it.name).filter(|it| !all.contains(it)),
+        ));
     }
     let mut ranked = all.clone();
     ranked.sort_by_key(|it| (!keys.contains(it), !lines.iter().any(|line| line.stands_out(it))));
     let width = Term::stdout().size_checked().map_or(WIDTH, |(_, columns)| columns.into());
     let mut used = MARGIN;
     let fits = |(nth, column): &(usize, &str)| {
-        used += 2 + lines.iter().map(|it| it.text(column).chars().count()).fold(column.len(), usize::max);
+        used += 2 + lines
+            .iter()
+            .map(|it| it.text(column).chars().count())
+            .fold(column.len(), usize::max);
         used <= width || *nth < 2
     };
     let shown = Vec::from_iter(ranked.into_iter().enumerate().take_while(fits).map(|(_, it)| it));

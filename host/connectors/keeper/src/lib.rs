@@ -70,7 +70,10 @@ pub struct Kept<D> {
 
 impl<D: Destination> Kept<D> {
     pub fn new(pipeline: &str, destination: D, state: &Path) -> Self {
-        let name: String = utf8_percent_encode(pipeline, NON_ALPHANUMERIC).flat_map(str::chars).take(NAME_BYTES).collect();
+        let name: String = utf8_percent_encode(pipeline, NON_ALPHANUMERIC)
+            .flat_map(str::chars)
+            .take(NAME_BYTES)
+            .collect();
         let hash = crc32fast::hash([pipeline, &destination.address()].join("\0").as_bytes());
         let stem = state.join("checkpoints").join(format!("{name}-{hash:08x}"));
         let keeper = Box::new(weir_sqlite::loader(stem.with_added_extension("db")));

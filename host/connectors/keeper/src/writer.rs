@@ -33,7 +33,8 @@ impl Writer for KeptWriter {
     }
 
     async fn write(&mut self, writes: &[Write]) -> Result<()> {
-        let (letters, rows): (Vec<_>, Vec<_>) = writes.iter().cloned().partition(|it| it.letters().is_some());
+        let (letters, rows): (Vec<_>, Vec<_>) =
+            writes.iter().cloned().partition(|it| it.letters().is_some());
         match &mut self.sink {
             _ if rows.is_empty() => {}
             Some(sink) => sink.send(&rows).await?,

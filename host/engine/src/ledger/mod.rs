@@ -13,8 +13,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use foldhash::HashMap;
 pub(crate) use upkeep::unscoped;
 use weir_model::{
-    Checkpoint, Error, Ordinals, Position, Result, Route, Schema, SourceTable, Stamp, TableName, Transaction,
-    TransactionId,
+    Checkpoint, Error, Ordinals, Position, Result, Route, Schema, SourceTable, Stamp, TableName,
+    Transaction, TransactionId,
 };
 
 use crate::{logic::Bound, shape::Shape, stored};
@@ -116,7 +116,12 @@ impl Ledger {
     }
 
     /// For changes that have yet to be counted. Those of a copy or a replay are in no place in the log.
-    pub(crate) fn ordinals(&self, table: &TableName, stamps: &Arc<[Stamp]>, transactions: &[Transaction]) -> Ordinals {
+    pub(crate) fn ordinals(
+        &self,
+        table: &TableName,
+        stamps: &Arc<[Stamp]>,
+        transactions: &[Transaction],
+    ) -> Ordinals {
         let first = stamps.first().and_then(|it| transactions.get(it.transaction as usize));
         let Some(first) = first.filter(|_| !self.is_replaying) else { return Ordinals::default() };
         Ordinals { stamps: stamps.clone(), earlier: self.earlier(table, &first.id) }

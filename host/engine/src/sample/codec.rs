@@ -73,12 +73,15 @@ impl SampleWriter {
             lines.push(Line { format: Some(FORMAT), ..Line::default() });
         }
         lines.extend(messages.iter().map(|it| Line { message: Some(seal(it)), ..Line::default() }));
-        for Batch { schema, rows, changes, .. } in batches.iter().filter(|it| !it.changes.is_empty()) {
+        for Batch { schema, rows, changes, .. } in
+            batches.iter().filter(|it| !it.changes.is_empty())
+        {
             if self.table.replace(schema.clone()).as_ref() != Some(schema) {
                 lines.push(Line { table: Some(describe(schema)), ..Line::default() });
             }
             for change in changes {
-                let [old, new] = [change.old, change.new].map(|it| Some(row(rows.literals(it?, schema), schema)));
+                let [old, new] = [change.old, change.new]
+                    .map(|it| Some(row(rows.literals(it?, schema), schema)));
                 lines.push(match (old, new) {
                     (None, insert) => Line { insert, ..Line::default() },
                     (delete, None) => Line { delete, ..Line::default() },
@@ -86,7 +89,10 @@ impl SampleWriter {
                 });
             }
         }
-        lines.iter().map(|line| Ok(serde_json::to_string(line).map_err(Error::fatal)? + "\n")).collect()
+        lines
+            .iter()
+            .map(|line| Ok(serde_json::to_string(line).map_err(Error::fatal)? + "\n"))
+            .collect()
     }
 }
 
@@ -103,14 +109,17 @@ impl SampleReader {
             return Ok(());
         }
         let Line { format, table, message, insert, update, delete, before } =
-            serde_json::from_str(line).map_err(|error| Error::invalid(error.to_string().replace(" line 1", "")))?;
+            serde_json::from_str(line)
+                .map_err(|error| Error::invalid(error.to_string().replace(" line 1", "")))?;
         match (format, table, message, (insert, update, delete, before)) {
             (Some(FORMAT), None, None, (None, None, None, None)) => Ok(()),
             (Some(other), None, None, (None, None, None, None)) => Err(Error::invalid(format!(
                 "the sample has format {other}, and this weir reads format {FORMAT}"
             ))
             .help("use the version of weir that recorded it, or a later one")),
-            (None, Some(table), None, (None, None, None, None)) => self.close(Some(resolve(table)?)),
+            (None, Some(table), None, (None, None, None, None)) => {
+                self.close(Some(resolve(table)?))
+            }
             (None, None, Some(envelope), (None, None, None, None)) => {
                 self.sample.messages.push(unseal(envelope)?);
                 Ok(())
@@ -118,7 +127,9 @@ impl SampleReader {
             (None, None, None, (new @ Some(_), None, None, old @ None))
             | (None, None, None, (None, new @ Some(_), None, old @ Some(_)))
             | (None, None, None, (None, new @ None, old @ Some(_), None)) => self.change(old, new),
-            _ => Err(Error::invalid("a line has one of `table`, `message`, `insert`, `delete`, or `update` with `before`")),
+            _ => Err(Error::invalid(
+                "a line has one of `table`, `message`, `insert`, `delete`, or `update` with `before`",
+            )),
         }
     }
 
@@ -130,12 +141,17 @@ impl SampleReader {
 
     fn close(&mut self, next: Option<Arc<Schema>>) -> Result<()> {
         let closed = std::mem::replace(&mut self.open, next.map(BatchBuilder::new));
-        self.sample.batches.extend(closed.filter(|it| !it.changes.is_empty()).map(BatchBuilder::finish).transpose()?);
+        self.sample.batches.extend(
+            closed.filter(|it| !it.changes.is_empty()).map(BatchBuilder::finish).transpose()?,
+        );
         Ok(())
     }
 
     fn change(&mut self, old: Option<Row>, new: Option<Row>) -> Result<()> {
-        let batch = self.open.as_mut().ok_or_else(|| Error::invalid("the change comes before any `table`"))?;
+        let batch = self
+            .open
+            .as_mut()
+            .ok_or_else(|| Error::invalid("the change comes before any `table`"))?;
         let (schema, is_update) = (batch.schema().clone(), old.is_some());
         let mut push = |row: Option<Row>, is_update| {
             row.map(|row| batch.push_literals(&literals(row, &schema)?, is_update)).transpose()
@@ -158,7 +174,8 @@ fn describe(schema: &Schema) -> Table {
 
 fn resolve(Table { database, name, columns, key }: Table) -> Result<Arc<Schema>> {
     let columns = columns.into_iter().map(|(name, ty)| Ok(Column::new(name, ty.parse()?)));
-    let mut schema = Schema::new(TableName::new(&database, &name), columns.collect::<Result<_>>()?, Vec::new());
+    let mut schema =
+        Schema::new(TableName::new(&database, &name), columns.collect::<Result<_>>()?, Vec::new());
     schema.key = key.iter().map(|name| schema.column(name)).collect::<Result<_>>()?;
     schema.validate().map(|()| Arc::new(schema))
 }
@@ -194,7 +211,12 @@ fn seal(Message { origin, key, value, headers, .. }: &Message) -> Envelope {
         _ => format!("0x{}", hex::encode(bytes)),
     };
     let headers = headers.iter().map(|(name, value)| (name.clone(), text(value))).collect();
-    Envelope { origin: origin.to_string(), key: key.as_deref().map(text), value: value.as_deref().map(text), headers }
+    Envelope {
+        origin: origin.to_string(),
+        key: key.as_deref().map(text),
+        value: value.as_deref().map(text),
+        headers,
+    }
 }
 
 fn unseal(Envelope { origin, key, value, headers }: Envelope) -> Result<Message> {

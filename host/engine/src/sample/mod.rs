@@ -26,16 +26,20 @@ pub struct Sample {
 impl Sample {
     pub fn read(path: &Path) -> Result<Self> {
         let help = "a sample is what `weir tap FILE --record` writes";
-        let unreadable = |error| Error::invalid(format!("cannot read {}: {error}", path.display())).help(help);
-        let mut file = BufReader::new(File::open(path).map_err(unreadable)?.take(MAX_FILE_BYTES + 1));
+        let unreadable =
+            |error| Error::invalid(format!("cannot read {}: {error}", path.display())).help(help);
+        let mut file =
+            BufReader::new(File::open(path).map_err(unreadable)?.take(MAX_FILE_BYTES + 1));
         let mut reader = SampleReader::default();
         for (line, number) in file.by_ref().lines().zip(1..) {
             let line = line.map_err(unreadable)?;
-            let within = |error: Error| error.within(format_args!("{}:{number}", path.display())).help(help);
+            let within =
+                |error: Error| error.within(format_args!("{}:{number}", path.display())).help(help);
             reader.read(&line).map_err(within)?;
         }
         match file.get_ref().limit() {
-            0 => Err(Error::invalid(format!("{} is over 256 MiB", path.display())).help("record fewer changes")),
+            0 => Err(Error::invalid(format!("{} is over 256 MiB", path.display()))
+                .help("record fewer changes")),
             _ => reader.take(),
         }
     }

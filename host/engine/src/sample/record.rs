@@ -36,7 +36,11 @@ pub async fn record(
     let mut taken = Taken { sample: Sample::default(), counts: BTreeMap::new(), named, count };
     if let Some(tables) = &opened.tables {
         for schema in choose(plan, tables, named) {
-            let method = if schema.key.is_empty() { CopyMethod::Whole } else { CopyMethod::Chunks { after: Vec::new() } };
+            let method = if schema.key.is_empty() {
+                CopyMethod::Whole
+            } else {
+                CopyMethod::Chunks { after: Vec::new() }
+            };
             let copy = CopyRequest { table: schema.name.clone(), method, groups: Vec::new() };
             let assignment = Assignment { segment_rows: count, ..Assignment::once(vec![copy]) };
             let mut glimpse = Glimpse::new(source.open(None).await?.reader, assignment);
@@ -51,7 +55,8 @@ pub async fn record(
     }
     let logic = Logic::new(&plan.logic, Plugins { converter, ..Plugins::default() });
     let policy = Arc::new(Policy::new(OnError::DeadLetter, &Stored::default(), false));
-    let (conversion, mut turns) = (Conversion::new(&plan.name, policy, plan.limits.message), Turns::default());
+    let (conversion, mut turns) =
+        (Conversion::new(&plan.name, policy, plan.limits.message), Turns::default());
     let mut glimpse = Glimpse::new(opened.reader, Assignment::once(Vec::new()));
     while taken.sample.messages.len() < count
         && let Some(segment) = glimpse.next().await?

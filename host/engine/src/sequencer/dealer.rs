@@ -7,8 +7,8 @@ use std::{
 
 use weir_manifest::Mode;
 use weir_model::{
-    Batch, Change, Checkpoint, Chunk, Clear, CopyState, Error, Ordinals, Origin, Provenance, Result, Resync,
-    Schema, Stamp, TableName, Write,
+    Batch, Change, Checkpoint, Chunk, Clear, CopyState, Error, Ordinals, Origin, Provenance,
+    Result, Resync, Schema, Stamp, TableName, Write,
 };
 
 use crate::{
@@ -21,7 +21,6 @@ use crate::{
 };
 
 const UNKNOWN_CHANGE: &str = "a change to it came without values that weir needs; `binlog_row_image = FULL` in every session avoids most of these";
-
 
 pub(super) struct Dealer<'a> {
     pub ledger: &'a mut Ledger,
@@ -127,7 +126,11 @@ impl Dealer<'_> {
     }
 
     fn provenance(&self) -> Provenance {
-        Provenance { table: self.table.clone(), origin: self.origin.clone(), ordinals: self.ordinals.clone() }
+        Provenance {
+            table: self.table.clone(),
+            origin: self.origin.clone(),
+            ordinals: self.ordinals.clone(),
+        }
     }
 
     /// If the changes `overlap`, the target may have rows from further on in the log.

@@ -74,7 +74,12 @@ pub(crate) async fn events(
     Ok((steps, origin))
 }
 
-pub(crate) async fn run(transform: &Transform, batch: Batch, origin: &Origin, lookup: Option<&dyn Lookup>) -> Result<Outcome> {
+pub(crate) async fn run(
+    transform: &Transform,
+    batch: Batch,
+    origin: &Origin,
+    lookup: Option<&dyn Lookup>,
+) -> Result<Outcome> {
     Work { transform, origin, lookup }.run(batch).await
 }
 

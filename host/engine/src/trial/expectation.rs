@@ -18,18 +18,24 @@ pub fn mismatches(case: &Case, trial: &Trial) -> Result<Vec<Mismatch>> {
     let mut mismatches = Vec::new();
     for (name, rows) in &case.expect {
         let tables = || trial.tables.iter().rev().map(|it| &*it.name.table);
-        let found = tables().position(|it| it.eq_ignore_ascii_case(&name.value)).ok_or_else(|| {
-            Error::invalid(format!("no rows go to a table named `{}`", name.value))
-                .help(names::suggest(&name.value, tables()))
-                .at(&name.place)
-        })?;
+        let found =
+            tables().position(|it| it.eq_ignore_ascii_case(&name.value)).ok_or_else(|| {
+                Error::invalid(format!("no rows go to a table named `{}`", name.value))
+                    .help(names::suggest(&name.value, tables()))
+                    .at(&name.place)
+            })?;
         let schema = &trial.tables[trial.tables.len() - 1 - found];
-        let mut expected: Vec<_> = rows.iter().map(|row| normalise(row, schema)).collect::<Result<_>>()?;
+        let mut expected: Vec<_> =
+            rows.iter().map(|row| normalise(row, schema)).collect::<Result<_>>()?;
         // A row that says more is harder to match, so it chooses first.
         expected.sort_by_key(|row| std::cmp::Reverse(row.len()));
         let mut left = load(schema, trial);
-        let mut take = |is_it: &dyn Fn(&[Literal]) -> bool| Some(left.remove(left.iter().position(|it| is_it(it))?));
-        expected.retain(|row| take(&|found| row.iter().all(|(at, cell)| found[*at] == *cell)).is_none());
+        let mut take = |is_it: &dyn Fn(&[Literal]) -> bool| {
+            Some(left.remove(left.iter().position(|it| is_it(it))?))
+        };
+        expected.retain(|row| {
+            take(&|found| row.iter().all(|(at, cell)| found[*at] == *cell)).is_none()
+        });
         for row in expected {
             let has_key = |found: &[Literal]| {
                 let agrees = |at: &usize| row.iter().any(|it| it.0 == *at && it.1 == found[*at]);
@@ -37,9 +43,17 @@ pub fn mismatches(case: &Case, trial: &Trial) -> Result<Vec<Mismatch>> {
             };
             let found = take(&has_key);
             let named = row.into_iter().map(|(at, cell)| (schema.columns[at].name.clone(), cell));
-            mismatches.push(Mismatch { schema: schema.clone(), expected: Some(named.collect()), found });
+            mismatches.push(Mismatch {
+                schema: schema.clone(),
+                expected: Some(named.collect()),
+                found,
+            });
         }
-        mismatches.extend(left.into_iter().map(|it| Mismatch { schema: schema.clone(), expected: None, found: Some(it) }));
+        mismatches.extend(left.into_iter().map(|it| Mismatch {
+            schema: schema.clone(),
+            expected: None,
+            found: Some(it),
+        }));
     }
     Ok(mismatches)
 }
@@ -80,6 +94,7 @@ fn load(schema: &Schema, trial: &Trial) -> Vec<Vec<Literal>> {
 /// An edit's old or new image, with the columns that its table ended with.
 fn widen(edit: &Edit, image: usize, schema: &Schema) -> Option<Vec<Literal>> {
     [&edit.old, &edit.new][image].as_ref()?;
-    let cell = |name| edit.cells(name).and_then(|it| it[image]).map_or(Literal::Null, Literal::clone);
+    let cell =
+        |name| edit.cells(name).and_then(|it| it[image]).map_or(Literal::Null, Literal::clone);
     Some(schema.columns.iter().map(|it| cell(&it.name)).collect())
 }

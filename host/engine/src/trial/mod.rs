@@ -76,7 +76,8 @@ impl Edit {
     pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
         let own = self.schema.columns.iter().filter(|column| {
             let like = other.schema.find(&column.name).map(|it| &other.schema.columns[it]);
-            like.is_none_or(|it| it.ty != column.ty) || !column.volatile && self.cells(&column.name) != other.cells(&column.name)
+            like.is_none_or(|it| it.ty != column.ty)
+                || !column.volatile && self.cells(&column.name) != other.cells(&column.name)
         });
         let others = other.schema.columns.iter().filter(|it| self.schema.find(&it.name).is_none());
         own.chain(others).map(|it| it.name.as_str())
@@ -86,8 +87,11 @@ impl Edit {
 /// Whether they would do the same to a target.
 impl PartialEq for Edit {
     fn eq(&self, other: &Self) -> bool {
-        let key = |it: &Self| Vec::from_iter(it.schema.key.iter().map(|&at| it.schema.columns[at].name.clone()));
-        (&self.schema.name, self.operation(), key(self)) == (&other.schema.name, other.operation(), key(other))
+        let key = |it: &Self| {
+            Vec::from_iter(it.schema.key.iter().map(|&at| it.schema.columns[at].name.clone()))
+        };
+        (&self.schema.name, self.operation(), key(self))
+            == (&other.schema.name, other.operation(), key(other))
             && self.differences(other).next().is_none()
     }
 }
@@ -117,17 +121,27 @@ impl Trial {
 
 fn impurity(first: &Tried, second: Option<&Tried>) -> Error {
     let pairs = first.outputs.iter().zip(second.iter().flat_map(|it| &it.outputs));
-    let column = pairs.filter(|(a, b)| a.schema == b.schema && a.operation() == b.operation()).find_map(|(a, b)| {
-        Some(format!("column `{}` of {} had another value", a.differences(b).next()?, a.schema.name))
-    });
+    let column = pairs
+        .filter(|(a, b)| a.schema == b.schema && a.operation() == b.operation())
+        .find_map(|(a, b)| {
+            Some(format!(
+                "column `{}` of {} had another value",
+                a.differences(b).next()?,
+                a.schema.name
+            ))
+        });
     let what = column.unwrap_or_else(|| "other rows came out".to_owned());
-    Error::fatal(format!("when the same change was run twice, {what}"))
-        .help("make the plugin a function of the row and its config, or add such a column as volatile")
+    Error::fatal(format!("when the same change was run twice, {what}")).help(
+        "make the plugin a function of the row and its config, or add such a column as volatile",
+    )
 }
 
 /// Each transaction is numbered by the message or batch that it is.
 fn origin(transactions: impl IntoIterator<Item = (usize, Option<i64>)>) -> Arc<Origin> {
-    let transaction = |(index, committed): (usize, Option<i64>)| Transaction { id: id(index), committed: committed.or(Some(COMMITTED)) };
+    let transaction = |(index, committed): (usize, Option<i64>)| Transaction {
+        id: id(index),
+        committed: committed.or(Some(COMMITTED)),
+    };
     Arc::new(Origin::new(transactions.into_iter().map(transaction).collect(), spell))
 }
 
@@ -149,13 +163,20 @@ struct Run<'a> {
 impl Run<'_> {
     async fn messages(&mut self, messages: &[Message]) -> Result<()> {
         if self.logic.converter.is_none() {
-            return Err(Error::invalid("messages need a converter, and this pipeline has none").help("give it changes"));
+            return Err(Error::invalid("messages need a converter, and this pipeline has none")
+                .help("give it changes"));
         }
-        let numbered = messages.iter().enumerate().map(|(index, it)| Message { id: id(index), ..it.clone() });
-        let messages = Messages { messages: numbered.collect(), spell, cut: Box::new(|_| Ok(Bookmark::default())) };
+        let numbered =
+            messages.iter().enumerate().map(|(index, it)| Message { id: id(index), ..it.clone() });
+        let messages = Messages {
+            messages: numbered.collect(),
+            spell,
+            cut: Box::new(|_| Ok(Bookmark::default())),
+        };
         let policy = Arc::new(Policy::new(OnError::DeadLetter, &Stored::default(), false));
         let (conversion, turn) = (Conversion::new("", policy, usize::MAX), Turns::default().next());
-        let (decoded, unread) = conversion.run(Content::Messages(messages), turn, self.logic, None).await?;
+        let (decoded, unread) =
+            conversion.run(Content::Messages(messages), turn, self.logic, None).await?;
         for letter in unread.letters {
             let index = letter.position.parse::<usize>().unwrap_or_default();
             let rejection = Some(format!("message {}: {}", index + 1, letter.cause));
@@ -174,8 +195,13 @@ impl Run<'_> {
             Event::Changes(batch) | Event::Copied(batch, _) => batch,
             Event::Truncate(schema, stamp) => {
                 let truncate = |schema| Edit { schema, old: None, new: None };
-                let outputs = transform.outputs.iter().map(|it| truncate(it.table.clone())).collect();
-                self.note(origin, stamp.transaction, Tried { input: Some(truncate(schema)), outputs, rejection: None });
+                let outputs =
+                    transform.outputs.iter().map(|it| truncate(it.table.clone())).collect();
+                self.note(
+                    origin,
+                    stamp.transaction,
+                    Tried { input: Some(truncate(schema)), outputs, rejection: None },
+                );
                 return Ok(());
             }
         };
@@ -185,21 +211,30 @@ impl Run<'_> {
             outputs: Vec::new(),
             rejection: outcome.rejected.get(&change.stamp.order).map(|it| it.message.clone()),
         };
-        let mut steps = BTreeMap::from_iter(outcome.source.changes.iter().map(|it| (it.stamp.order, (it.stamp, step(it)))));
+        let mut steps = BTreeMap::from_iter(
+            outcome.source.changes.iter().map(|it| (it.stamp.order, (it.stamp, step(it)))),
+        );
         let ordinals = Ordinals { stamps: steps.values().map(|it| it.0).collect(), earlier: 0 };
-        let provenance = Provenance { table: transform.input.name.clone(), origin: origin.clone(), ordinals };
+        let provenance =
+            Provenance { table: transform.input.name.clone(), origin: origin.clone(), ordinals };
         for (index, output) in transform.outputs.iter().enumerate() {
             let mut batch = outcome.outputs[index].batch.clone();
             for order in unknown(&outcome, index, output.follows_key) {
                 batch.changes.retain(|it| it.stamp.order != order);
-                steps.entry(order).and_modify(|(_, it)| _ = it.rejection.get_or_insert(transform::NEEDS_VALUES.to_owned()));
+                steps.entry(order).and_modify(|(_, it)| {
+                    _ = it.rejection.get_or_insert(transform::NEEDS_VALUES.to_owned())
+                });
             }
             let stored = mode::store(output, &batch, origin, &mut self.sequence)?;
             for change in &stored.changes {
-                steps.entry(change.stamp.order).and_modify(|(_, it)| it.outputs.push(Edit::new(&stored, change)));
+                steps
+                    .entry(change.stamp.order)
+                    .and_modify(|(_, it)| it.outputs.push(Edit::new(&stored, change)));
             }
             let write = Batch { provenance: Some(provenance.clone()), ..stored };
-            self.trial.writes.extend(Some(write).filter(|it| !it.changes.is_empty()).map(Write::Changes));
+            self.trial
+                .writes
+                .extend(Some(write).filter(|it| !it.changes.is_empty()).map(Write::Changes));
         }
         steps.into_values().for_each(|(stamp, step)| self.note(origin, stamp.transaction, step));
         Ok(())
@@ -223,9 +258,14 @@ impl Run<'_> {
 }
 
 /// The `order` of the changes whose effect on an output is not known, with no source to ask.
-fn unknown(Outcome { outputs, doubts, .. }: &Outcome, output: usize, follows_key: bool) -> Vec<u32> {
+fn unknown(
+    Outcome { outputs, doubts, .. }: &Outcome,
+    output: usize,
+    follows_key: bool,
+) -> Vec<u32> {
     let trace = &outputs[output].trace;
     let is_used = |column| trace.used.is_empty() || trace.used.contains(&column);
-    let spoiled = doubts.iter().filter(|(_, doubt)| doubt.spoils(follows_key && !trace.rekeyed, is_used));
+    let spoiled =
+        doubts.iter().filter(|(_, doubt)| doubt.spoils(follows_key && !trace.rekeyed, is_used));
     spoiled.map(|(order, _)| *order).collect()
 }

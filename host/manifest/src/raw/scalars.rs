@@ -57,7 +57,9 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Word<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let word = String::deserialize(deserializer)?;
         if word.ends_with(".wasm") {
-            return Err(de::Error::custom(format_args!("a plugin is written as `{{plugin: {word}}}`")));
+            return Err(de::Error::custom(format_args!(
+                "a plugin is written as `{{plugin: {word}}}`"
+            )));
         }
         T::deserialize(word.to_lowercase().into_deserializer()).map(Self)
     }

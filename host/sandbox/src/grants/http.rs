@@ -21,8 +21,9 @@ const MAX_REDIRECTS: usize = 10;
 
 pub(super) fn check(plan: &PluginPlan, need: Need) -> Result<()> {
     match need == Need::Yes && plan.grants.http.is_empty() {
-        true => Err(Error::invalid("it sends HTTP requests, and is granted no host")
-            .help("list each host and port beside `plugin`, as in `allow: {http: [\"example.com:443\"]}`")),
+        true => Err(Error::invalid("it sends HTTP requests, and is granted no host").help(
+            "list each host and port beside `plugin`, as in `allow: {http: [\"example.com:443\"]}`",
+        )),
         false => Ok(()),
     }
 }
@@ -39,7 +40,9 @@ impl Http {
         let granted: Arc<[Endpoint]> = plan.grants.http.as_slice().into();
         let allowed = granted.clone();
         let redirects = Policy::custom(move |attempt| match admit(&allowed, attempt.url()) {
-            Ok(_) if attempt.previous().len() > MAX_REDIRECTS => attempt.error("there are too many"),
+            Ok(_) if attempt.previous().len() > MAX_REDIRECTS => {
+                attempt.error("there are too many")
+            }
             Ok(_) => attempt.follow(),
             Err(refusal) => attempt.error(refusal),
         });
@@ -53,8 +56,12 @@ impl Http {
         Ok(Self { granted, client, max_body: plan.memory / 2 })
     }
 
-    async fn send(&self, Request { method, url, headers, body }: Request) -> Result<Response, Refusal> {
-        let url = Url::parse(&url).map_err(|error| Fatal(format!("the URL cannot be used: {error}")))?;
+    async fn send(
+        &self,
+        Request { method, url, headers, body }: Request,
+    ) -> Result<Response, Refusal> {
+        let url =
+            Url::parse(&url).map_err(|error| Fatal(format!("the URL cannot be used: {error}")))?;
         let endpoint = admit(&self.granted, &url).map_err(Fatal)?;
         // A server that is granted could be asked by these to reach one that is not.
         let method = method.to_uppercase().parse().ok().filter(|it| it != Method::CONNECT);
@@ -73,17 +80,21 @@ impl Http {
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
             body.extend_from_slice(&chunk);
             if body.len() > self.max_body {
-                return Err(Fatal(format!("the response of {endpoint} is over half of `limits.memory`")));
+                return Err(Fatal(format!(
+                    "the response of {endpoint} is over half of `limits.memory`"
+                )));
             }
         }
         let headers = response.headers().iter();
-        let headers = headers.map(|(name, it)| (name.to_string(), String::from_utf8_lossy(it.as_bytes()).into()));
+        let headers = headers
+            .map(|(name, it)| (name.to_string(), String::from_utf8_lossy(it.as_bytes()).into()));
         Ok(Response { status: response.status().as_u16(), headers: headers.collect(), body })
     }
 }
 
 fn admit(granted: &[Endpoint], url: &Url) -> Result<Endpoint, String> {
-    let endpoint = Endpoint::of(url).ok_or("the URL does not start with `http://` or `https://`")?;
+    let endpoint =
+        Endpoint::of(url).ok_or("the URL does not start with `http://` or `https://`")?;
     match granted.contains(&endpoint) {
         true => Ok(endpoint),
         false => Err(format!("{endpoint} is not in the plugin's `allow.http`")),

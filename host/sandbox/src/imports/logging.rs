@@ -63,7 +63,10 @@ impl Log {
         }
         *dropped += 1;
         if 10_u64.pow(dropped.ilog10()) == *dropped {
-            warn!("{} logs over {LINES_PER_SECOND} lines a second; {dropped} dropped so far", self.plugin);
+            warn!(
+                "{} logs over {LINES_PER_SECOND} lines a second; {dropped} dropped so far",
+                self.plugin
+            );
         }
         false
     }
@@ -84,7 +87,8 @@ struct State {
 
 impl Console {
     pub(crate) fn new(log: Arc<Log>) -> Self {
-        let state = State { log, span: Span::current(), line: Vec::new(), last_words: String::new() };
+        let state =
+            State { log, span: Span::current(), line: Vec::new(), last_words: String::new() };
         Self(Arc::new(Mutex::new(state)))
     }
 

@@ -57,7 +57,8 @@ pub(super) fn lift(values: Values, ty: Type) -> Result<Array> {
             collect(texts.iter().map(|it| Some(it.as_bytes())), ty, misfit)
         }
         (Values::Strings(texts), Layout::Bytes) => {
-            let bytes: Vec<_> = texts.iter().map(hex::decode).collect::<Result<_, _>>().map_err(Error::fatal)?;
+            let bytes: Vec<_> =
+                texts.iter().map(hex::decode).collect::<Result<_, _>>().map_err(Error::fatal)?;
             Array::collect(Layout::Bytes, bytes.iter().map(|it| Value::Bytes(it)))
         }
         (Values::Packed(PackedValues { offsets, data }), Layout::Text | Layout::Bytes) => collect(

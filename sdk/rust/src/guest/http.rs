@@ -25,6 +25,8 @@ pub(crate) fn send(Request { method, url, headers, body }: Request) -> Result<Re
     match wit::send(&wit::Request { method, url, headers, body }) {
         Ok(wit::Response { status, headers, body }) => Ok(Response { status, headers, body }),
         Err(types::Error::Retry(message)) => Err(Error::retry(message)),
-        Err(types::Error::Reject(message) | types::Error::Fatal(message)) => Err(Error::fatal(message)),
+        Err(types::Error::Reject(message) | types::Error::Fatal(message)) => {
+            Err(Error::fatal(message))
+        }
     }
 }

@@ -13,7 +13,10 @@ use bindings::weir::plugin::{
     types::{self, ColumnType, DecimalDigits, Gap, PackedValues},
 };
 
-use crate::{Error, ErrorKind, Field, Level, Result, Table, Type, columns::{Columns, Values}};
+use crate::{
+    Error, ErrorKind, Field, Level, Result, Table, Type,
+    columns::{Columns, Values},
+};
 
 #[allow(unsafe_code, clippy::all)]
 pub mod bindings {

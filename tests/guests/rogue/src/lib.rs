@@ -4,7 +4,15 @@
 #![cfg(target_arch = "wasm32")]
 #![expect(unsafe_code, reason = "the generated bindings")]
 
-use std::{env, fs, io, net::TcpStream, sync::{OnceLock, atomic::{AtomicU32, Ordering}}, time::Duration};
+use std::{
+    env, fs, io,
+    net::TcpStream,
+    sync::{
+        OnceLock,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
 
 use exports::weir::plugin::filter::{Batch, Error, Guest, Output, OutputTable, Table};
 use serde_json::Value;
@@ -34,7 +42,8 @@ impl Guest for Rogue {
     fn apply(_: u32, input: &Batch, out: &Output) -> Result<(), Error> {
         let [act, on] = ["act", "on"].map(|key| CONFIG.wait()[key].as_str().unwrap_or_default());
         let rows = Vec::from_iter(0..input.size());
-        let set = |offsets, data| out.set(0, NOTE, &[0], &Values::Packed(PackedValues { offsets, data }));
+        let set =
+            |offsets, data| out.set(0, NOTE, &[0], &Values::Packed(PackedValues { offsets, data }));
         out.emit(0, &rows);
         match act {
             "sleep" => std::thread::sleep(Duration::from_secs(3600)),

@@ -45,14 +45,19 @@ fn config(text: &str) -> serde_json::Result<String> {
 impl Bench {
     pub(super) async fn execute(&self) -> Result<()> {
         let plan = PluginPlan::new(super::built(&self.path));
-        let plan = PluginPlan { config: self.config.clone(), grants: plan.grants.harmless(), ..plan };
-        let role = Inventory::read(&plan.path).and_then(|it| it.role()).map_err(|it| it.within(plan.path.display()))?;
+        let plan =
+            PluginPlan { config: self.config.clone(), grants: plan.grants.harmless(), ..plan };
+        let role = Inventory::read(&plan.path)
+            .and_then(|it| it.role())
+            .map_err(|it| it.within(plan.path.display()))?;
         let sample = self.sample.as_deref().map_or_else(users, Sample::read)?;
         let (sandbox, began) = (Sandbox::new(None)?, Instant::now());
         let stopwatch = |wanted: &str, has_them: bool| match has_them {
             true => Ok(Stopwatch { bench: self, sandbox: &sandbox, start: began.elapsed() }),
-            false => Err(Error::invalid(format!("{} needs a sample of {wanted}", role.with_article()))
-                .help("name one with `--sample`; `weir tap --record` writes it")),
+            false => {
+                Err(Error::invalid(format!("{} needs a sample of {wanted}", role.with_article()))
+                    .help("name one with `--sample`; `weir tap --record` writes it"))
+            }
         };
         match role {
             Role::Filter => {
@@ -67,7 +72,8 @@ impl Bench {
                 stopwatch("changes", !tables.is_empty())?.time(apply).await
             }
             Role::Converter => {
-                let (converter, messages) = (sandbox.converter(&plan, TableSet::all()).await?, &sample.messages);
+                let (converter, messages) =
+                    (sandbox.converter(&plan, TableSet::all()).await?, &sample.messages);
                 let convert = async |_| {
                     let faults = converter.convert(messages, &Tables::new()).await?.faults;
                     faults.into_values().next().map_or(Ok(messages.len()), Err)
@@ -77,7 +83,10 @@ impl Bench {
             Role::Loader => {
                 let loader = sandbox.loader(&plan).await?;
                 let stopwatch = stopwatch("changes", !sample.batches.is_empty())?;
-                let writes = Trial::once(&Logic::new(&LogicPlan::default(), Plugins::default()), &sample).await?.writes;
+                let writes =
+                    Trial::once(&Logic::new(&LogicPlan::default(), Plugins::default()), &sample)
+                        .await?
+                        .writes;
                 let prepare = async |nth: usize| {
                     let nth = nth % writes.len();
                     loader.prepare(&writes[nth]).await.map(|_| sample.batches[nth].changes.len())
@@ -105,7 +114,8 @@ impl Stopwatch<'_> {
             calls += 1;
             early = early.or((rows >= wanted / 10).then(|| usage.peak()));
         }
-        let (nanos, start) = (began.elapsed().as_nanos() as f64 / rows as f64, self.start.as_secs_f64());
+        let (nanos, start) =
+            (began.elapsed().as_nanos() as f64 / rows as f64, self.start.as_secs_f64());
         let (early, last, instances) = (early.unwrap_or(0), usage.peak(), usage.instances());
         console::print(match self.bench.json {
             true => json!({
@@ -135,7 +145,11 @@ fn users() -> Result<Sample> {
         ("created", Type::DateTime { digits: 6 }),
     ];
     let columns = columns.map(|(name, ty)| Column::new(name, ty)).into();
-    let mut batch = BatchBuilder::new(Arc::new(Schema::new(TableName::new("bench", "users"), columns, vec![0])));
+    let mut batch = BatchBuilder::new(Arc::new(Schema::new(
+        TableName::new("bench", "users"),
+        columns,
+        vec![0],
+    )));
     for id in 0..BATCH_ROWS {
         let cells = [
             id.to_string(),

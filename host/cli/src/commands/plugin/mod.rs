@@ -86,20 +86,31 @@ async fn build(folder: &Path) -> Result<()> {
     let (project, began) = (Project::open(folder)?, Instant::now());
     console::while_spinning("building", project.build()).await?;
     let (output, seconds) = (project.output(), began.elapsed().as_secs_f64());
-    console::print(format_args!("Built {} ({}) in {seconds:.1} s", output.display(), size(&output)));
+    console::print(format_args!(
+        "Built {} ({}) in {seconds:.1} s",
+        output.display(),
+        size(&output)
+    ));
     Ok(())
 }
 
 fn inspect(path: &Path) -> Result<()> {
     let read = Inventory::read(path).and_then(|it| it.role().map(|_| it));
-    let Inventory { roles, imports, http, dirs, env } = read.map_err(|error| error.within(path.display()))?;
-    let row = |name: &str, lines: Vec<String>| console::print(format_args!("{name:<11}{}", lines.join(&format!("\n{:11}", ""))));
+    let Inventory { roles, imports, http, dirs, env } =
+        read.map_err(|error| error.within(path.display()))?;
+    let row = |name: &str, lines: Vec<String>| {
+        console::print(format_args!("{name:<11}{}", lines.join(&format!("\n{:11}", ""))))
+    };
     let grant = |(name, need, purpose)| match need {
         Need::No => None,
         Need::Perhaps => Some(format!("allow.{name}, only if its own code {purpose}")),
         Need::Yes => Some(format!("allow.{name}, as it {purpose}")),
     };
-    let grants = [("http", http, "sends HTTP requests"), ("dirs", dirs, "opens files"), ("env", env, "reads variables")];
+    let grants = [
+        ("http", http, "sends HTTP requests"),
+        ("dirs", dirs, "opens files"),
+        ("env", env, "reads variables"),
+    ];
     let grants = Vec::from_iter(grants.into_iter().filter_map(grant));
     row("file", vec![format!("{} ({})", path.display(), size(path))]);
     row("role", roles.iter().map(|(role, _)| role.name().to_owned()).collect());

@@ -61,7 +61,11 @@ impl Sink for FileSink {
             let Some(encoded) = self.encoder.encode(write)? else { continue };
             let values = encoded.messages.iter().flat_map(|it| &it.value);
             let lines = values.flat_map(|value| [value, "\n"]).collect();
-            texts.push(Text { path: self.outputs.path(&encoded.table)?, lines, header: encoded.header });
+            texts.push(Text {
+                path: self.outputs.path(&encoded.table)?,
+                lines,
+                header: encoded.header,
+            });
         }
         self.pending_bytes += texts.iter().map(|text| text.lines.len()).sum::<usize>();
         self.pending.append(&mut texts);
