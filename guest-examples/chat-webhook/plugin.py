@@ -1,4 +1,4 @@
-"""Posts each alert to an incoming webhook of Slack, Mattermost or Rocket.Chat.
+"""Posts each alert to an incoming webhook of Slack.
 
 alerts:
   - plugin: chat-webhook/plugin.wasm

@@ -5,13 +5,13 @@
 //	  config: { folder: out }
 //	  allow: { dirs: [{ path: out, write: true }] }
 //
-// A snapshot's rows have no position, so they may be repeated after a crash.
+// Changes come again only to a new instance, which learns from the end of each file what is there
+// already. So no crash can part a file from its record. A change is written twice only if it is a
+// snapshot's, which has no position, or lies further back than that.
 package main
 
 import (
-	"bufio"
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -22,6 +22,8 @@ import (
 	"weir"
 )
 
+const tailBytes = 32 << 20
+
 type config struct{ Folder string }
 
 type loader struct {
@@ -29,27 +31,18 @@ type loader struct {
 	files  map[string]*file
 }
 
-// A line begins with its head.
-type head struct {
-	Source   string         `json:"source"`
-	Position *weir.Position `json:"position,omitempty"`
-}
-
+// All that stands before `op` is a line's head, which names its change.
 type line struct {
-	head
+	Source    string         `json:"source"`
+	Position  *weir.Position `json:"position,omitempty"`
 	Operation weir.Operation `json:"op"`
 	Before    *weir.Record   `json:"before,omitempty"`
 	After     *weir.Record   `json:"after,omitempty"`
 }
 
-// Positions rise within one of these.
-type stream struct{ source, partition string }
-
-// A file is its own record of what has been written, so no crash can part the two.
 type file struct {
 	*os.File
-	read int64
-	last map[stream]weir.Position
+	heads map[string]bool
 }
 
 func init() {
@@ -59,7 +52,7 @@ func init() {
 func (*loader) Prepare(batch *weir.Batch) ([]byte, error) {
 	var lines bytes.Buffer
 	for _, it := range batch.Changes {
-		if err := json.NewEncoder(&lines).Encode(line{head{batch.Source, it.Position}, it.Operation, it.Before, it.After}); err != nil {
+		if err := json.NewEncoder(&lines).Encode(line{batch.Source, it.Position, it.Operation, it.Before, it.After}); err != nil {
 			return nil, err
 		}
 	}
@@ -67,18 +60,21 @@ func (*loader) Prepare(batch *weir.Batch) ([]byte, error) {
 }
 
 func (l *loader) Load(table *weir.Schema, prepared []byte) error {
-	f, err := l.open(table.Name)
-	if err != nil {
-		return err
+	f := l.files[table.Name]
+	if f == nil {
+		var err error
+		if f, err = open(filepath.Join(l.folder, url.PathEscape(table.Name)+".jsonl")); err != nil {
+			return err
+		}
+		l.files[table.Name] = f
 	}
 	var news []byte
 	for line := range bytes.Lines(prepared) {
-		if f.admit(line) {
+		if !f.heads[string(head(line))] {
 			news = append(news, line...)
 		}
 	}
-	_, err = f.WriteAt(news, f.read)
-	f.read += int64(len(news))
+	_, err := f.Write(news)
 	return err
 }
 
@@ -89,42 +85,35 @@ func (l *loader) Flush() (err error) {
 	return err
 }
 
-// open also reads what other instances have added, and cuts off a line that a crash left unfinished.
-func (l *loader) open(table string) (*file, error) {
-	if l.files[table] == nil {
-		opened, err := os.OpenFile(filepath.Join(l.folder, url.PathEscape(table)+".jsonl"), os.O_RDWR|os.O_CREATE, 0o644)
-		if err != nil {
-			return nil, err
-		}
-		l.files[table] = &file{opened, 0, map[stream]weir.Position{}}
+// open also cuts off a line that a crash left unfinished.
+func open(path string) (*file, error) {
+	opened, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o644)
+	if err != nil {
+		return nil, err
 	}
-	f := l.files[table]
-	for rest := bufio.NewReader(io.NewSectionReader(f, f.read, 1<<62)); ; {
-		line, err := rest.ReadBytes('\n')
-		if err == io.EOF {
-			return f, f.Truncate(f.read)
-		} else if err != nil {
-			return nil, err
-		}
-		f.admit(line)
-		f.read += int64(len(line))
+	size, err := opened.Seek(0, io.SeekEnd)
+	if err != nil {
+		return nil, err
 	}
+	start := max(size-tailBytes, 0)
+	tail := make([]byte, size-start)
+	if _, err := opened.ReadAt(tail, start); err != nil {
+		return nil, err
+	}
+	tail = tail[:bytes.LastIndexByte(tail, '\n')+1]
+	f := &file{opened, map[string]bool{}}
+	for line := range bytes.Lines(tail) {
+		if it := head(line); bytes.HasSuffix(it, []byte("}")) {
+			f.heads[string(it)] = true
+		}
+	}
+	return f, f.Truncate(start + int64(len(tail)))
 }
 
-// admit notes a line's position, and says whether it is new.
-func (f *file) admit(line []byte) bool {
-	var h head
-	if json.Unmarshal(line, &h) != nil || h.Position == nil {
-		return true
-	}
-	at, key := *h.Position, stream{h.Source, h.Position.Partition}
-	last, known := f.last[key]
-	order := cmp.Or(cmp.Compare(at.Transaction, last.Transaction), cmp.Compare(at.Row, last.Row), cmp.Compare(at.Output, last.Output))
-	if known && order <= 0 {
-		return false
-	}
-	f.last[key] = at
-	return true
+// head ends with a brace only if there is a position.
+func head(line []byte) []byte {
+	head, _, _ := bytes.Cut(line, []byte(`,"op":`))
+	return head
 }
 
 func main() {}

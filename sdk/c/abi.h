@@ -9,8 +9,16 @@
 
 #define IMPORT(from, name) __attribute__((import_module("weir:plugin/" from "@1.0.0"), import_name(name)))
 #define EXPORT(role, name) __attribute__((export_name("weir:plugin/" role "@1.0.0#" name)))
-#define LIST(type) struct { type *items; size_t count; }
-#define OPTION(type) struct { bool some; type value; }
+#define LIST(type)    \
+    struct {          \
+        type *items;  \
+        size_t count; \
+    }
+#define OPTION(type) \
+    struct {         \
+        bool some;   \
+        type value;  \
+    }
 
 typedef LIST(uint32_t) abi_indices;
 typedef OPTION(uint32_t) abi_index;

@@ -26,17 +26,22 @@ static void *allocate(size_t size) {
 void *weir_alloc(size_t size) { return memset(allocate(size), 0, size); }
 
 // The host never resizes a list. With a zero byte after each, its strings are C's.
-__attribute__((export_name("cabi_realloc"))) void *weir__receive(void *old, size_t old_size, size_t align, size_t size) {
+__attribute__((export_name("cabi_realloc"))) void *weir__receive(void *old, size_t old_size, size_t align,
+                                                                 size_t size) {
     char *list = allocate(size + 1);
     list[size] = 0;
     return list;
 }
 
+// The WASI adapter keeps what it takes.
+__attribute__((export_name("cabi_realloc_adapter"))) void *weir__give(void *old, size_t old_size, size_t align,
+                                                                      size_t size) {
+    return malloc(size);
+}
+
 void weir__keep(void) { living = NULL; }
 
 __attribute__((constructor)) static void set_up(void) {
-    // The WASI adapter takes its memory at its first call, and keeps it.
-    time(NULL);
     setvbuf(stdout, NULL, _IOLBF, 0);
     setlocale(LC_CTYPE, "C.UTF-8");
     weir__keep();
@@ -98,13 +103,13 @@ static weir_str append_formatted(weir_buffer *buffer, const char *format, va_lis
 }
 
 // Appends the variadic arguments of the function that it stands in, and gives the buffer's text.
-#define FORMAT(buffer)                                                \
-    ({                                                                \
-        va_list arguments;                                            \
-        va_start(arguments, format);                                  \
+#define FORMAT(buffer)                                                 \
+    ({                                                                 \
+        va_list arguments;                                             \
+        va_start(arguments, format);                                   \
         weir_str text = append_formatted((buffer), format, arguments); \
-        va_end(arguments);                                            \
-        text;                                                         \
+        va_end(arguments);                                             \
+        text;                                                          \
     })
 
 void weir_printf(weir_buffer *buffer, const char *format, ...) { FORMAT(buffer); }

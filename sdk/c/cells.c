@@ -1,5 +1,6 @@
 // Rows travel as columns. Each is fetched when it is first read, and only written cells return.
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "internal.h"
@@ -63,9 +64,15 @@ static inline bool get_word(const weir_row *row, weir_column *column, abi_form f
     return true;
 }
 
-bool weir_get_int(const weir_row *row, weir_column *column, int64_t *value) { return get_word(row, column, INTS, value); }
-bool weir_get_uint(const weir_row *row, weir_column *column, uint64_t *value) { return get_word(row, column, UINTS, value); }
-bool weir_get_float(const weir_row *row, weir_column *column, double *value) { return get_word(row, column, FLOATS, value); }
+bool weir_get_int(const weir_row *row, weir_column *column, int64_t *value) {
+    return get_word(row, column, INTS, value);
+}
+bool weir_get_uint(const weir_row *row, weir_column *column, uint64_t *value) {
+    return get_word(row, column, UINTS, value);
+}
+bool weir_get_float(const weir_row *row, weir_column *column, double *value) {
+    return get_word(row, column, FLOATS, value);
+}
 
 bool weir_get_text(const weir_row *row, weir_column *column, weir_str *value) {
     const abi_values *values = present(row, column);
@@ -92,7 +99,8 @@ void weir_print(weir_buffer *buffer, const weir_row *row, weir_column *column) {
         weir_printf(buffer, "%.17g", real);
     } else if (weir_get_text(row, column, &text)) {
         if (column->kind != WEIR_BYTES) weir_append(buffer, text);
-        for (size_t i = 0; column->kind == WEIR_BYTES && i < text.size; i++) weir_printf(buffer, "%02x", (uint8_t)text.data[i]);
+        for (size_t i = 0; column->kind == WEIR_BYTES && i < text.size; i++)
+            weir_printf(buffer, "%02x", (uint8_t)text.data[i]);
     }
 }
 
@@ -140,13 +148,16 @@ void weir_set_int(weir_row *row, weir_column *public, int64_t value) {
 
 void weir_set_uint(weir_row *row, weir_column *public, uint64_t value) {
     column_impl *it = writable(row, public);
-    if (it) put(row, it, it->form == UINTS || (it->form == INTS && value <= INT64_MAX), "uint64_t", (cell){PRESENT, {value}});
+    if (it)
+        put(row, it, it->form == UINTS || (it->form == INTS && value <= INT64_MAX), "uint64_t",
+            (cell){PRESENT, {value}});
 }
 
 void weir_set_float(weir_row *row, weir_column *public, double value) {
     column_impl *it = writable(row, public);
     cell written = {PRESENT};
-    value = public->kind == WEIR_FLOAT32 ? (float)value : value;
+    // The host refuses one that is too large.
+    if (public->kind == WEIR_FLOAT32 && !isinf((float)value)) value = (float)value;
     memcpy(&written.word, &value, sizeof value);
     if (it) put(row, it, it->form == FLOATS, "double", written);
 }
@@ -158,7 +169,8 @@ void weir_set_text(weir_row *row, weir_column *public, weir_str value) {
     weir_append(&it->call.data, value);
 }
 
-static void hand_over_column(uint32_t output, uint32_t table, uint32_t place, const column_impl *column, const uint32_t *inputs) {
+static void hand_over_column(uint32_t output, uint32_t table, uint32_t place, const column_impl *column,
+                             const uint32_t *inputs) {
     size_t size = COUNT(column->table->call.inputs, uint32_t), written = COUNT(column->call.cells, cell);
     abi_indices rows[] = {{NULL}, {NEW(uint32_t, size)}, {NEW(uint32_t, size)}, {NEW(uint32_t, size)}};
     uint64_t *words = NEW(uint64_t, size + 1);
@@ -178,7 +190,8 @@ static void hand_over_column(uint32_t output, uint32_t table, uint32_t place, co
         }
     }
     size_t count = rows[PRESENT].count;
-    abi_set(output, table, place, rows[PRESENT].items, count, column->form, words, count + (column->form == PACKED), data.data, data.size);
+    abi_set(output, table, place, rows[PRESENT].items, count, column->form, words, count + (column->form == PACKED),
+            data.data, data.size);
     for (abi_gap kind = GAP_NULL; kind <= GAP_ABSENT; kind++) {
         abi_indices gaps = rows[IS_NULL + kind];
         if (gaps.count) abi_set_gaps(output, table, place, gaps.items, gaps.count, kind);

@@ -93,5 +93,6 @@ EXPORT("converter", "convert") abi_result *weir__convert(const abi_message *mess
         weir__reset(table_at(i));
     }
     abi_drop_output(output);
-    return weir__end((abi_result){.lists = {{declared, COUNT(tables, table_impl *)}, {changes.data, COUNT(changes, abi_found)}}});
+    return weir__end(
+        (abi_result){.lists = {{declared, COUNT(tables, table_impl *)}, {changes.data, COUNT(changes, abi_found)}}});
 }

@@ -50,7 +50,8 @@ abi_result *weir__declare(uint32_t id, const char *database, size_t database_siz
     weir_buffer outputs = {0};
     for (const table_impl *table = it->input->next; table; table = table->next) {
         abi_output output = {weir__lower_table(table), {NEW(abi_index, table->public.width), table->public.width}};
-        for (size_t i = 0; i < table->public.width; i++) output.sources.items[i] = ((column_impl *)table->public.columns[i])->source;
+        for (size_t i = 0; i < table->public.width; i++)
+            output.sources.items[i] = ((column_impl *)table->public.columns[i])->source;
         *PUSH(outputs, abi_output) = output;
     }
     return weir__end((abi_result){.lists = {{outputs.data, COUNT(outputs, abi_output)}}});

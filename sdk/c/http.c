@@ -17,5 +17,6 @@ bool weir_check(const weir_response *response) {
     if (!response || response->status / 100 == 2) return response;
     int status = response->status;
     bool may_pass = status == 408 || status == 429 || status >= 500;
-    return (may_pass ? weir_retry : weir_fatal)("the server answered %d: %.*s", status, SHOWN_BYTES, response->body.data);
+    return (may_pass ? weir_retry : weir_fatal)("the server answered %d: %.*s", status, SHOWN_BYTES,
+                                                response->body.data);
 }

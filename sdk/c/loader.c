@@ -27,18 +27,21 @@ EXPORT("loader", "prepare") abi_result *weir__prepare(const abi_batch *given) {
     for (size_t i = 0; i < given->changes.count; i++) {
         abi_change it = given->changes.items[i];
         const abi_position *position = &given->positions.items[i];
-        changes[i] = (weir_change){it.operation, it.before.some ? &rows[it.before.value] : NULL,
-                                   it.after.some ? &rows[it.after.value] : NULL, position->some ? &position->value : NULL};
+        changes[i] =
+            (weir_change){it.operation, it.before.some ? &rows[it.before.value] : NULL,
+                          it.after.some ? &rows[it.after.value] : NULL, position->some ? &position->value : NULL};
     }
     weir_buffer prepared = {0};
-    weir_prepare(&(weir_batch){given->source.data, &table->public, given->scope, changes, given->changes.count}, &prepared);
+    weir_prepare(&(weir_batch){given->source.data, &table->public, given->scope, changes, given->changes.count},
+                 &prepared);
     abi_drop_batch(given->images);
     return weir__end((abi_result){.lists = {{prepared.data, prepared.size}}});
 }
 
 EXPORT("loader", "load")
-abi_result *weir__load(const char *database, size_t database_size, const char *name, size_t name_size, abi_column *columns,
-                       size_t width, uint32_t *key, size_t key_width, const char *prepared, size_t size) {
+abi_result *weir__load(const char *database, size_t database_size, const char *name, size_t name_size,
+                       abi_column *columns, size_t width, uint32_t *key, size_t key_width, const char *prepared,
+                       size_t size) {
     weir__begin();
     abi_table table = {{database, database_size}, {name, name_size}, {columns, width}, {key, key_width}};
     weir_load(&weir__lift_table(table)->public, (weir_str){prepared, size});

@@ -112,11 +112,14 @@ static table_impl *shaped(weir_table *output) {
 weir_column *weir_add(weir_table *output, const char *name, const char *type) {
     abi_column column = {weir_cstr(name), {.precision = DEFAULT_DIGITS}, .nullable = true};
     size_t base = strcspn(type, "(");
-    while (column.type.kind <= WEIR_OTHER && !weir_equal((weir_str){type, base}, TYPES[column.type.kind])) column.type.kind++;
+    while (column.type.kind <= WEIR_OTHER && !weir_equal((weir_str){type, base}, TYPES[column.type.kind]))
+        column.type.kind++;
     int digits = sscanf(type + base, "(%hu,%hu)", &column.type.precision, &column.type.scale);
     if (column.type.kind > WEIR_OTHER || (column.type.kind == WEIR_DECIMAL) != (digits == 2)) {
-        weir_fatal("column `%s` cannot be `%s`: the types are bool, int16, int32, int64, uint64, float32, float64, "
-                   "decimal(P,S), number, text, bytes, json, date, time(N), datetime(N) and timestamp(N)", name, type);
+        weir_fatal(
+            "column `%s` cannot be `%s`: the types are bool, int16, int32, int64, uint64, float32, float64, "
+            "decimal(P,S), number, text, bytes, json, date, time(N), datetime(N) and timestamp(N)",
+            name, type);
         column.type.kind = WEIR_TEXT;
     }
     if (column.type.kind == WEIR_OTHER) column.type.other = weir_cstr(TYPES[WEIR_OTHER]);

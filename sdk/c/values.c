@@ -1,4 +1,5 @@
 // Decimals and times, which travel as text.
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,7 @@ enum { NANOS = 1000000000, MOST_DIGITS = 38, LONGEST_TIME = 64 };
 bool weir_get_decimal(const weir_row *row, weir_column *column, weir_decimal *value) {
     weir_str text;
     if (!weir_get_text(row, column, &text)) return false;
+    if (!text.size || !isdigit((unsigned char)text.data[text.size - 1])) return weir__misread(column, "weir_decimal");
     bool negative = text.size && text.data[0] == '-', past_point = false;
     *value = (weir_decimal){0};
     for (size_t i = negative, digits = 0; i < text.size; i++) {
@@ -35,7 +37,8 @@ void weir_set_decimal(weir_row *row, weir_column *column, weir_decimal value) {
     weir_buffer text = {0};
     weir_printf(&text, "%s%.*s", value.units < 0 ? "-" : "", whole ? whole : 1, whole ? first : "0");
     if (value.scale > 0) weir_append(&text, weir_cstr("."));
-    for (int zeros = value.scale < 0 ? -value.scale : value.scale - count; zeros > 0; zeros--) weir_append(&text, weir_cstr("0"));
+    for (int zeros = value.scale < 0 ? -value.scale : value.scale - count; zeros > 0; zeros--)
+        weir_append(&text, weir_cstr("0"));
     if (value.scale > 0) weir_append(&text, weir_cstr(first + whole));
     weir_set_text(row, column, (weir_str){text.data, text.size});
 }
@@ -54,6 +57,7 @@ static long read_fraction(const char *text) {
 bool weir_get_time(const weir_row *row, weir_column *column, struct timespec *value) {
     weir_str spelled;
     if (!weir_get_text(row, column, &spelled)) return false;
+    if (column->kind < WEIR_DATE || column->kind > WEIR_TIMESTAMP) return weir__misread(column, "struct timespec");
     char text[LONGEST_TIME];
     snprintf(text, sizeof text, "%.*s", (int)spelled.size, spelled.data);
     struct tm at = {0};
@@ -62,7 +66,8 @@ bool weir_get_time(const weir_row *row, weir_column *column, struct timespec *va
         *value = text[0] == '-' ? negate(*value) : *value;
         return true;
     }
-    int parts = sscanf(text, "%d-%d-%dT%d:%d:%d", &at.tm_year, &at.tm_mon, &at.tm_mday, &at.tm_hour, &at.tm_min, &at.tm_sec);
+    int parts =
+        sscanf(text, "%d-%d-%dT%d:%d:%d", &at.tm_year, &at.tm_mon, &at.tm_mday, &at.tm_hour, &at.tm_min, &at.tm_sec);
     at.tm_year -= 1900;
     int month = --at.tm_mon, day = at.tm_mday;
     *value = (struct timespec){timegm(&at), read_fraction(text)};
@@ -77,12 +82,14 @@ void weir_set_time(weir_row *row, weir_column *column, struct timespec value) {
     if (column->kind == WEIR_TIME) {
         struct timespec span = value.tv_sec < 0 ? negate(value) : value;
         long long seconds = span.tv_sec;
-        weir_printf(&text, "%s%lld:%02lld:%02lld.%09ld", value.tv_sec < 0 ? "-" : "", seconds / 3600, seconds / 60 % 60, seconds % 60, span.tv_nsec);
+        weir_printf(&text, "%s%lld:%02lld:%02lld.%09ld", value.tv_sec < 0 ? "-" : "", seconds / 3600, seconds / 60 % 60,
+                    seconds % 60, span.tv_nsec);
     } else {
         weir_printf(&text, "%04d-%02d-%02d", at.tm_year + 1900, at.tm_mon + 1, at.tm_mday);
         // A date keeps any time of day, for the host to refuse.
         if (column->kind != WEIR_DATE || at.tm_hour || at.tm_min || at.tm_sec || value.tv_nsec) {
-            weir_printf(&text, "T%02d:%02d:%02d.%09ld%s", at.tm_hour, at.tm_min, at.tm_sec, value.tv_nsec, column->kind == WEIR_DATETIME ? "" : "Z");
+            weir_printf(&text, "T%02d:%02d:%02d.%09ld%s", at.tm_hour, at.tm_min, at.tm_sec, value.tv_nsec,
+                        column->kind == WEIR_DATETIME ? "" : "Z");
         }
     }
     weir_set_text(row, column, (weir_str){text.data, text.size});

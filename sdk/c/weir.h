@@ -200,7 +200,7 @@ void weir_committed(struct timespec time);
 
 typedef enum { WEIR_INSERT, WEIR_UPDATE, WEIR_DELETE, WEIR_SNAPSHOT, WEIR_TRUNCATE } weir_operation;
 
-// Names a change the same way each time that it comes. Within a partition, positions rise.
+// Names a change the same way each time that it comes.
 typedef struct {
     weir_str partition;
     uint64_t transaction, row;
@@ -227,7 +227,7 @@ typedef struct {
 
 // Encodes changes for weir_load. Calls run in parallel, on any instance, and must write nothing.
 void weir_prepare(const weir_batch *batch, weir_buffer *prepared);
-// A table's calls come in source order.
+// A table's calls come in source order. What is held until weir_flush must be in memory from malloc.
 void weir_load(const weir_table *table, weir_str prepared);
 // Returns once all that was loaded is durable.
 void weir_flush(void);

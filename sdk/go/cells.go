@@ -147,14 +147,23 @@ func (e *edits) set(row uint32, value any) error {
 	return nil
 }
 
+// setText is for a column of text.
+func (e *edits) setText(row uint32, text string) {
+	e.forget(row)
+	e.pushText(text)
+	e.rows = append(e.rows, row)
+}
+
 func (e *edits) forget(row uint32) {
-	if last := len(e.rows) - 1; last >= 0 && e.rows[last] == row {
-		e.rows = e.rows[:last]
-		e.truncate(last)
-	} else if last := len(e.nulls) - 1; last >= 0 && e.nulls[last] == row {
-		e.nulls = e.nulls[:last]
+	if endsWith(e.rows, row) {
+		e.rows = e.rows[:len(e.rows)-1]
+		e.truncate(len(e.rows))
+	} else if endsWith(e.nulls, row) {
+		e.nulls = e.nulls[:len(e.nulls)-1]
 	}
 }
+
+func endsWith(rows []uint32, row uint32) bool { return len(rows) > 0 && rows[len(rows)-1] == row }
 
 // emitted is one output's rows: where each came from, and the cells written.
 type emitted struct {
@@ -167,15 +176,22 @@ type emitted struct {
 func (e *emitted) last() uint32 { return uint32(len(e.inputs) - 1) }
 
 func (e *emitted) set(name string, value any) error {
-	column := e.names.get(name)
-	if column == nil {
-		index, err := e.schema.Index(name)
-		if err != nil {
-			return err
-		}
-		column = e.names.put(name, e.column(index))
+	column, err := e.find(name)
+	if err != nil {
+		return err
 	}
 	return column.set(e.last(), value)
+}
+
+func (e *emitted) find(name string) (*edits, error) {
+	if column := e.names.get(name); column != nil {
+		return column, nil
+	}
+	index, err := e.schema.Index(name)
+	if err != nil {
+		return nil, err
+	}
+	return e.names.put(name, e.column(index)), nil
 }
 
 func (e *emitted) column(index int) *edits {

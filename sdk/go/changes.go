@@ -95,9 +95,8 @@ func (c *Changes) image(rows *emitted, partial bool, layers ...Values) (option[u
 			}
 		}
 	}
-	isLast := func(rows []uint32) bool { return len(rows) > 0 && rows[len(rows)-1] == row }
 	for _, column := range rows.edits {
-		if partial && !isLast(column.rows) && !isLast(column.nulls) {
+		if partial && !endsWith(column.rows, row) && !endsWith(column.nulls, row) {
 			column.absents = append(column.absents, row)
 		}
 	}

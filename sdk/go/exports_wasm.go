@@ -7,6 +7,8 @@ import (
 	"time"
 )
 
+//lint:file-ignore U1000 The host calls these.
+
 // Every role's exports. The component keeps only those of its own.
 
 type declaration struct {

@@ -70,8 +70,10 @@ func handOver(output, table uint32, rows *emitted) {
 		if it.form >= texts {
 			first = list[uint64](lower(it.offsets))
 		}
-		outputSet(output, table, column, rows.address, rows.length,
-			uint32(min(it.form, texts)), first.address, first.length, data.address, data.length)
+		if rows.length > 0 {
+			outputSet(output, table, column, rows.address, rows.length,
+				uint32(min(it.form, texts)), first.address, first.length, data.address, data.length)
+		}
 		for kind, rows := range [][]uint32{it.nulls, it.absents} {
 			if rows := lower(rows); rows.length > 0 {
 				outputSetGaps(output, table, column, rows.address, rows.length, uint32(kind))

@@ -41,7 +41,7 @@ const (
 	Truncate Operation = "truncate"
 )
 
-// A Position names a change the same way each time that it comes. Within a partition, they rise.
+// A Position names a change the same way each time that it comes.
 type Position struct {
 	// Partition is a server, a topic's partition or a file.
 	Partition   string `json:"partition"`

@@ -25,15 +25,35 @@ func (r *Row) Set(name string, value any) {
 	}
 }
 
-// UpdateText replaces a text with what change makes of it, unless it is NULL or left out.
+// UpdateText replaces the text that would go out with what change makes of it, unless it is NULL or
+// left out.
 func (r *Row) UpdateText(name string, change func(string) string) {
-	switch c := r.in.find(name); {
-	case c == nil || r.in.heed(c).gaps[r.index] != 0:
-	case c.form != texts:
-		r.misread(c, "string")
-	default:
-		r.Set(name, change(c.text(r.index)))
+	out, err := r.emitted[0].find(name)
+	if err != nil {
+		r.in.fail(err)
+		return
 	}
+	var text string
+	switch row := r.emitted[0].last(); {
+	case out.form != texts:
+		r.in.fail(Reject("column `%s` is %s, and cannot be read as string", out.name, out.kind))
+		return
+	case endsWith(out.nulls, row):
+		return
+	case endsWith(out.rows, row):
+		text = string(out.data[out.offsets[len(out.rows)-1]:])
+	default:
+		source := r.emitted[0].schema.Columns[out.index].source
+		if source == 0 {
+			return
+		}
+		c := r.in.heed(r.in.column(source - 1))
+		if c.gaps[r.index] != 0 {
+			return
+		}
+		text = c.text(r.index)
+	}
+	out.setText(r.emitted[0].last(), change(text))
 }
 
 // Emit adds a row to a table from [Table.AddOutput], whether or not this one is kept.

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"math"
 	"math/big"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -51,16 +53,26 @@ func (v *values) push(value any) bool {
 		return v.pushText(value)
 	case int:
 		return v.pushInt(int64(value))
+	case int8:
+		return v.pushInt(int64(value))
 	case int16:
 		return v.pushInt(int64(value))
 	case int32:
 		return v.pushInt(int64(value))
 	case int64:
 		return v.pushInt(value)
+	case uint8:
+		return v.pushInt(int64(value))
+	case uint16:
+		return v.pushInt(int64(value))
 	case uint32:
 		return v.pushInt(int64(value))
+	case uint:
+		return v.pushUint(uint64(value))
 	case uint64:
-		return v.pushWord(value, v.form == uints || v.form == ints && value <= math.MaxInt64)
+		return v.pushUint(value)
+	case json.Number:
+		return v.pushNumber(string(value))
 	case bool:
 		if value {
 			return v.pushInt(1)
@@ -86,12 +98,39 @@ func (v *values) push(value any) bool {
 }
 
 func (v *values) pushInt(value int64) bool {
-	return v.pushWord(uint64(value), v.form == ints || v.form == uints && value >= 0)
+	if v.form > uints {
+		return v.pushNumber(strconv.FormatInt(value, 10))
+	}
+	return v.pushWord(uint64(value), v.form == ints || value >= 0)
+}
+
+func (v *values) pushUint(value uint64) bool {
+	if v.form > uints {
+		return v.pushNumber(strconv.FormatUint(value, 10))
+	}
+	return v.pushWord(value, v.form == uints || value <= math.MaxInt64)
+}
+
+// pushNumber reads digits as the kind of number that the column has.
+func (v *values) pushNumber(digits string) bool {
+	switch v.form {
+	case ints:
+		value, err := strconv.ParseInt(digits, 10, 64)
+		return v.pushWord(uint64(value), err == nil)
+	case uints:
+		value, err := strconv.ParseUint(digits, 10, 64)
+		return v.pushWord(value, err == nil)
+	case floats:
+		value, err := strconv.ParseFloat(digits, 64)
+		return err == nil && v.pushFloat(value)
+	}
+	return (v.kind == Number || strings.HasPrefix(string(v.kind), "decimal")) && v.pushText(digits)
 }
 
 func (v *values) pushFloat(value float64) bool {
-	if v.kind == Float32 {
-		value = float64(float32(value))
+	// The host refuses one that is too large.
+	if rounded := float64(float32(value)); v.kind == Float32 && !math.IsInf(rounded, 0) {
+		value = rounded
 	}
 	return v.pushWord(math.Float64bits(value), v.form == floats)
 }

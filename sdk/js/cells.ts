@@ -3,7 +3,7 @@
 import type * as rows from "weir:plugin/rows@1.0.0";
 
 import { Reject } from "./errors.ts";
-import { type Column, find, place, type Schema } from "./table.ts";
+import { type Column, find, type Output, place, type Schema, type Table } from "./table.ts";
 import { type Cells, type Kind, kindOf, type Reader, type Value } from "./values.ts";
 
 /** The cells written in one column of an output, by row. */
@@ -118,14 +118,14 @@ export class Slot {
 export class Columns {
   readonly table: Schema;
   readonly batch: rows.Batch;
-  readonly #output: Schema;
+  readonly #output: Output;
   /** By any name that has been used for a column. A property is found faster than a map's key. */
   readonly known: { [name: string]: Slot | undefined } = Object.create(null);
 
-  constructor(table: Schema, batch: rows.Batch, output = table) {
+  constructor(table: Table, batch: rows.Batch) {
     this.table = table;
     this.batch = batch;
-    this.#output = output;
+    this.#output = table.output;
   }
 
   includes(name: string): boolean {
@@ -133,8 +133,9 @@ export class Columns {
   }
 
   find(name: string): Slot {
-    const index = place(this.table.columns, name);
-    const column = (index < 0 ? this.#output : this.table).column(name);
+    const own = place(this.table.columns, name);
+    const column = (own < 0 ? this.#output : this.table).column(name);
+    const index = own < 0 ? (this.#output.sources[find(this.#output.columns, name)] ?? -1) : own;
     return (this.known[name] = this.known[column.name] ??= new Slot(this, index));
   }
 }

@@ -33,8 +33,8 @@ export class Changes {
   committed?: Date;
   #message = 0;
   readonly #tables: Emitted[] = [];
-  /** By schema, and also by what it says, since a converter may make one anew for each message. */
-  readonly #places = new Map<Schema | string, number>();
+  /** By what a schema says, since a converter may make one anew for each message, or change it. */
+  readonly #places = new Map<string, number>();
   readonly #found: Converted["changes"] = [];
 
   /** Adds a row, in place of any with its key. The columns left out are NULL. */
@@ -57,7 +57,7 @@ export class Changes {
   }
 
   #add(operation: wit.Change["operation"], schema: Schema, old?: Cells, fresh?: Cells): void {
-    const table = this.#places.get(schema) ?? this.#place(schema);
+    const table = this.#place(schema);
     const image = (cells: Cells): number => {
       const stranger = Object.keys(cells).find((name) => !schema.columns.some((it) => it.name === name));
       if (stranger !== undefined) throw new Reject(`column \`${stranger}\` is not in ${schema.name}`);
@@ -74,8 +74,8 @@ export class Changes {
 
   #place(schema: Schema): number {
     const said = JSON.stringify(schema);
-    const table = this.#places.get(said) ?? this.#tables.push(new Emitted(schema)) - 1;
-    this.#places.set(said, table).set(schema, table);
+    const table = this.#places.get(said) ?? this.#tables.push(new Emitted(JSON.parse(said))) - 1;
+    this.#places.set(said, table);
     return table;
   }
 

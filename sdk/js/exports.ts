@@ -8,7 +8,7 @@ import { Columns, Emitted } from "./cells.ts";
 import { Changes, type RawMessage } from "./changes.ts";
 import { Fatal } from "./errors.ts";
 import type { Alert, Alerter, Converter, Filter, Loader, Position } from "./index.ts";
-import { Record, Row } from "./row.ts";
+import { Image, Row } from "./row.ts";
 import { lowerTable, Table } from "./table.ts";
 import { encoder } from "./values.ts";
 
@@ -44,7 +44,7 @@ export function filter(Plugin: Class<Filter> | Apply): object {
     apply(id: number, input: rows.Batch, out: rows.Output): void {
       const [table, apply] = declared.get(id) as [Table, Apply];
       const emitted = table.outputs.map((it) => new Emitted(it));
-      const row = new Row(new Columns(table, input, table.output), emitted);
+      const row = new Row(new Columns(table, input), emitted);
       guard(() => Row.run(row, input.size(), apply), "reject", () => Row.describe(row));
       emitted.forEach((it, index) => it.handOver(out, index));
     },
@@ -67,9 +67,9 @@ export function loader(Plugin: Class<Loader>): object {
     const columns = new Columns(table, images);
     // The host does not step in for a loader that reads an absent cell. A truncate has no columns.
     if (images.size() > 0) table.columns.forEach((it) => columns.find(it.name).heed());
-    const record = (index?: number): Record | undefined => (index === undefined ? index : new Record(columns, index));
+    const image = (index?: number): Image | undefined => (index === undefined ? index : new Image(columns, index));
     const changes = raw.changes.map(({ operation, before, after }, index) => {
-      return { operation, before: record(before), after: record(after), position: raw.positions[index] };
+      return { operation, before: image(before), after: image(after), position: raw.positions[index] };
     });
     const prepared = plugin.prepare({ source: raw.source, table, scope: Object.fromEntries(raw.scope), changes });
     if (prepared instanceof Uint8Array) return prepared;

@@ -6,12 +6,12 @@
  */
 
 import type { Changes, Message } from "./changes.ts";
-import type { Record, Row } from "./row.ts";
+import type { Image, Row } from "./row.ts";
 import type { Table } from "./table.ts";
 
 export type { Changes, Message } from "./changes.ts";
 export { Fatal, Reject, Retry } from "./errors.ts";
-export type { Record, Row } from "./row.ts";
+export type { Image, Row } from "./row.ts";
 export { type Column, type ColumnType, type Output, Schema, type Table } from "./table.ts";
 export type { Cells, Value } from "./values.ts";
 export { log } from "weir:plugin/logging@1.0.0";
@@ -54,13 +54,13 @@ export interface Batch {
 export interface Change {
   operation: "insert" | "update" | "delete" | "snapshot" | "truncate";
   /** It may have only the key. */
-  before?: Record;
-  after?: Record;
+  before?: Image;
+  after?: Image;
   /** A snapshot's rows and replayed dead letters have none. */
   position?: Position;
 }
 
-/** Names a change the same way each time that it comes. Within a partition, positions rise. */
+/** Names a change the same way each time that it comes. */
 export interface Position {
   partition: string;
   transaction: bigint;

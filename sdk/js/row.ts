@@ -6,7 +6,7 @@ import type { Output } from "./table.ts";
 import type { Cells, Value } from "./values.ts";
 
 /** A row image, to be read. */
-export class Record {
+export class Image {
   protected readonly columns: Columns;
   protected index: number;
 
@@ -49,7 +49,7 @@ export class Record {
 }
 
 /** The row that a filter is looking at. It is of no use after the call. */
-export class Row extends Record {
+export class Row extends Image {
   private readonly emitted: Emitted[];
   private readonly kept: Emitted;
   private readonly touched: Slot[] = [];

@@ -101,6 +101,11 @@ function integer(fit: (bits: number, value: bigint) => bigint): Kind["check"] {
   };
 }
 
+/** The host refuses one that is too large. */
+function roundToSingle(value: number): number {
+  return Number.isFinite(Math.fround(value)) ? Math.fround(value) : value;
+}
+
 const text: Kind = {
   reader: texts,
   check: (value) => (typeof value === "string" && value.isWellFormed() ? value : undefined),
@@ -118,7 +123,11 @@ const float: Kind = {
 };
 const decimal: Kind = {
   ...text,
-  check: (value) => (typeof value === "number" || typeof value === "bigint" ? `${value}` : text.check(value)),
+  check: (value) => {
+    // A larger number may have lost digits already.
+    const isExact = typeof value === "number" ? Math.abs(value) <= Number.MAX_SAFE_INTEGER : typeof value === "bigint";
+    return isExact ? `${value}` : text.check(value);
+  },
 };
 const date: Kind = {
   reader(values) {
@@ -139,11 +148,11 @@ const kinds: { [name: string]: Kind | undefined } = {
   int32: int,
   int64: int,
   uint64: { ...int, check: integer(BigInt.asUintN), pack: (values) => ({ tag: "uints", val: new BigUint64Array(values) }) },
-  float32: { ...float, check: (value) => (typeof value === "number" ? Math.fround(value) : undefined) },
+  float32: { ...float, check: (value) => (typeof value === "number" ? roundToSingle(value) : undefined) },
   float64: float,
   decimal,
   number: decimal,
-  bytes: { reader: spans, check: (value) => (value instanceof Uint8Array ? value : undefined), pack: packBytes },
+  bytes: { reader: spans, check: (value) => (value instanceof Uint8Array ? value.slice() : undefined), pack: packBytes },
   date,
   datetime: date,
   timestamp: date,

@@ -121,6 +121,13 @@ fn a_request_and_each_redirect_reach_only_a_listed_port() {
 }
 
 #[test]
+fn a_redirect_never_turns_a_write_into_a_read() {
+    let web = Web::default();
+    posting(&web, &web.keys("/moved")).once().exited(1, &["the server answered 301"]);
+    assert!(web.received().is_empty());
+}
+
+#[test]
 fn a_missing_grant_is_reported_at_load_and_by_inspect() {
     let project = posting(&Web::default(), "config: {url: 'http://WEB'}");
 

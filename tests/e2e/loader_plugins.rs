@@ -55,6 +55,22 @@ fn a_failed_flush_moves_no_checkpoint() {
 }
 
 #[test]
+fn a_loader_is_never_given_part_of_a_row() {
+    let (project, web) = (Project::default(), Web::default());
+    let log = r#"{"table":"d.t","op_type":"I","primary_keys":["id"],"after":{"id":1,"n":1,"note":"a"}}
+{"table":"d.t","op_type":"U","primary_keys":["id"],"before":{"id":1},"after":{"id":1,"n":2}}
+"#;
+    project.write("log.jsonl", log);
+    project.plugin("l.wasm", &written("c", "loader"));
+    let loader = format!("{{plugin: l.wasm, {}}}", web.keys("/"));
+    project.manifest("{type: file, path: log.jsonl}", loader, "converter: ogg-json");
+
+    project.once().exited(1, &["lacks some of its row's values"]);
+
+    assert!(!web.lines().concat().contains("update"));
+}
+
+#[test]
 fn the_file_loader_example_skips_by_position_what_comes_again() {
     let (project, source) = (Project::default(), MYSQL.database());
     source.run("CREATE TABLE t (id INT PRIMARY KEY, note TEXT)");

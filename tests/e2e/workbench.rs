@@ -46,7 +46,12 @@ fn dev_shows_each_save_its_errors_and_its_crashes_and_writes_nothing() {
     weir.wait_for_output("2 changes differ since the last build: 1 in `email`, 1 now dropped.");
     assert!(weir.output().contains("***@example.com"));
     project.write("mine/plugin.c", mask.replace("int64_t flag;", "int64_t flag"));
-    weir.wait_for_log("plugin.c:17:17: error: expected ';'", 1);
+    weir.wait_for_log("error: expected ';'", 1);
+    project.write("mine/plugin.c", &mask);
+    project.write("mine/stray.c", "#error stray");
+    weir.wait_for_log("stray.c:1:2: error: stray", 1);
+    fs::remove_file(project.path("mine/stray.c")).unwrap();
+    weir.wait_for_output("No difference since the last build.");
     project.write(
         "mine/plugin.c",
         mask.replace(
@@ -56,11 +61,27 @@ fn dev_shows_each_save_its_errors_and_its_crashes_and_writes_nothing() {
     );
     weir.wait_for_log("__builtin_trap();", 1);
     project.write("mine/plugin.c", &mask);
-    weir.wait_for_output("No difference since the last build.");
     project.append("p.yaml", "\ntables: [{match: users, where: id > 1}]");
     weir.wait_for_output("0 passed, 2 dropped");
 
     assert!(!project.path("target.db").exists());
+}
+
+#[test]
+fn dev_needs_no_secret_of_the_target_warns_of_a_filters_and_leaves_a_pipe_alone() {
+    let project = Project::default();
+    let rules =
+        "converter: csv\nfilters: [{plugin: mask_email.wasm, config: {columns: ['${MASKED}']}}]";
+    let loader = "{type: postgres, url: '${TARGET}'}";
+    project.write("t.csv", "id,unset\n1,ada@example.com\n");
+    project.manifest("{type: file, path: t.csv}", loader, rules);
+    project
+        .run("dev p.yaml --once")
+        .printed(&["a***@example.com"])
+        .exited(0, &["MASKED is not set"]);
+
+    project.manifest("{type: file, path: '-'}", loader, rules);
+    project.run("dev p.yaml --once --record").exited(2, &["the source is a pipe"]);
 }
 
 #[test]
@@ -152,6 +173,18 @@ fn a_filter_that_is_no_function_of_its_row_fails_its_tests() {
     );
 
     project.run("test p.yaml").exited(1, &["run twice, column `note` of shop.t had another value"]);
+}
+
+#[test]
+fn a_filter_that_takes_an_absent_cell_for_a_value_cannot_reject_the_change() {
+    let project = Project::default();
+    let sample = r#"{"table":{"database":"d","name":"t","columns":{"id":"int32","note":"text","n":"int32"},"key":["id"]}}
+{"update":{"n":2},"before":{"id":1}}"#;
+    project.write("sample.jsonl", sample);
+    let filter = "filters: [{plugin: rogue.wasm, config: {act: picky}}]";
+    project.manifest("{type: mysql, url: 'mysql://127.0.0.1:1/shop'}", project.sqlite(), filter);
+
+    project.run("dev p.yaml --once --sample sample.jsonl").printed(&["1 passed"]).succeeded();
 }
 
 #[test]

@@ -16,7 +16,7 @@ pub struct Received {
     pub body: String,
 }
 
-/// `/to/ADDRESS` redirects there, and `/hang` is never answered. Any other request is kept.
+/// `/to/ADDRESS` redirects there, `/moved` gets a 301, and `/hang` is never answered. Any other request is kept.
 pub struct Web {
     pub address: String,
     server: Arc<Server>,
@@ -41,6 +41,7 @@ impl Default for Web {
 
 fn serve(server: &Server, state: &Mutex<State>) {
     let mut hanging = Vec::new();
+    let location = |url: &str| Header::from_bytes("location", url).unwrap();
     for mut request in server.incoming_requests() {
         let (url, mut body) = (request.url().to_owned(), String::new());
         if request.as_reader().read_to_string(&mut body).is_err() {
@@ -48,8 +49,9 @@ fn serve(server: &Server, state: &Mutex<State>) {
         }
         let mut state = state.lock().unwrap();
         let response = if let Some(address) = url.strip_prefix("/to/") {
-            let location = Header::from_bytes("location", format!("http://{address}/")).unwrap();
-            Response::empty(307).with_header(location)
+            Response::empty(307).with_header(location(&format!("http://{address}/")))
+        } else if url == "/moved" {
+            Response::empty(301).with_header(location("/"))
         } else if url == "/hang" {
             hanging.push(request);
             continue;

@@ -1,6 +1,8 @@
 //! Keeps an index of OpenSearch or Elasticsearch equal to each table, through the bulk API.
 //!
 //! A row is the document whose id is its key, so changes that come again end in the same documents.
+//! An index has its table's name in lower case, so give tables of one name a `to` or a `scope`. A
+//! truncate within a scope relies on the dynamic mapping of text.
 //!
 //! ```yaml
 //! loader:
@@ -31,7 +33,7 @@ impl Loader for SearchIndex {
 
     /// A truncate comes alone, and is prepared as its query.
     fn prepare(&self, batch: &Batch) -> Result<Vec<u8>> {
-        let (mut body, index) = (Vec::new(), batch.table.name().to_lowercase());
+        let (mut body, index) = (Vec::new(), index(batch.table)?);
         for change in &batch.changes {
             let [old, new] =
                 [change.before, change.after].map(|it| it.map(|row| id(batch.table, row)));
@@ -53,12 +55,12 @@ impl Loader for SearchIndex {
     /// The server answers once a request is durable, so there is nothing to flush.
     fn load(&mut self, table: &Table, prepared: Vec<u8>) -> Result<()> {
         if prepared.starts_with(br#"{"query""#) {
-            let index: String =
-                table.name().to_lowercase().bytes().map(|it| format!("%{it:02x}")).collect();
+            let index: String = index(table)?.bytes().map(|it| format!("%{it:02x}")).collect();
             self.post(&format!("{index}/_refresh?ignore_unavailable=true"), Vec::new())?;
-            return self
-                .post(&format!("{index}/_delete_by_query?ignore_unavailable=true"), prepared)
-                .map(drop);
+            let answer =
+                self.post(&format!("{index}/_delete_by_query?ignore_unavailable=true"), prepared)?;
+            let is_done = answer["timed_out"] == false && answer["failures"] == json!([]);
+            return is_done.then_some(()).ok_or_else(|| Error::retry("a truncate was cut short"));
         }
         let answer = self.post("_bulk?filter_path=items.*.error,items.*.status", prepared)?;
         let items = answer["items"].as_array().into_iter().flatten();
@@ -84,14 +86,32 @@ impl SearchIndex {
     }
 }
 
+/// The server would take some names for patterns, which match other indices.
+fn index(table: &Table) -> Result<String> {
+    let name = table.name().to_lowercase();
+    let is_plain = name.starts_with(char::is_alphanumeric)
+        && name.chars().all(|it| it.is_alphanumeric() || "_-.".contains(it));
+    let unfit = || Error::fatal(format!("`{}` cannot name an index: give it a `to`", table.name()));
+    is_plain.then_some(name).ok_or_else(unfit)
+}
+
 /// A key of several columns is a JSON array.
 fn id(table: &Table, row: Record) -> Result<String> {
     let cell = |&column| Ok(row.get(column)?.unwrap_or(Value::Null).to_string());
-    match &table.key().iter().map(cell).collect::<Result<Vec<_>>>()?[..] {
-        [] => Err(Error::fatal(format!("{} has no key to name its documents by", table.name()))),
-        [one] => Ok(one.clone()),
-        several => Ok(json!(several).to_string()),
-    }
+    let id = match &table.key().iter().map(cell).collect::<Result<Vec<_>>>()?[..] {
+        [] => {
+            return Err(Error::fatal(format!(
+                "{} has no key to name its documents by",
+                table.name()
+            )));
+        }
+        [one] => one.clone(),
+        several => json!(several).to_string(),
+    };
+    (1..=512)
+        .contains(&id.len())
+        .then_some(id)
+        .ok_or_else(|| Error::reject("a document's id takes 1 to 512 bytes"))
 }
 
 fn truncation(batch: &Batch) -> Result<Vec<u8>> {

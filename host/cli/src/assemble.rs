@@ -11,7 +11,8 @@ use weir_formats::Builtin;
 use weir_kafka::{KafkaLoader, KafkaSource};
 use weir_keeper::Kept;
 use weir_manifest::{
-    ConverterKind, ConverterPlan, FileLoaderPlan, LoaderPlan, LogicPlan, Placed, Plan, SourcePlan,
+    ConverterKind, ConverterPlan, FileLoaderPlan, LoaderPlan, LogicPlan, Placed, Plan, Role,
+    SourcePlan,
 };
 use weir_model::{Converter, Loader, Result, Source};
 use weir_mysql::MySqlSource;
@@ -19,8 +20,8 @@ use weir_sandbox::Sandbox;
 
 use crate::subject::Parts;
 
-pub(crate) fn source(plan: &Plan) -> Arc<dyn Source> {
-    match plan.source.value.clone() {
+pub(crate) fn source(plan: &SourcePlan) -> Arc<dyn Source> {
+    match plan.clone() {
         SourcePlan::MySql(plan) => Arc::new(MySqlSource::new(plan)),
         SourcePlan::Kafka(plan) => Arc::new(KafkaSource::new(plan)),
         SourcePlan::File(plan) => Arc::new(FileSource::new(plan)),
@@ -70,14 +71,13 @@ pub(crate) fn writes_stdout(plan: &Plan) -> bool {
 }
 
 /// Whether a look at the source would use up its messages.
-pub(crate) fn reads_a_pipe(plan: &Plan) -> bool {
-    matches!(&plan.source.value, SourcePlan::File(file) if FileSource::new(file.clone()).is_stream())
+pub(crate) fn reads_a_pipe(plan: &SourcePlan) -> bool {
+    matches!(plan, SourcePlan::File(file) if FileSource::new(file.clone()).is_stream())
 }
 
 /// The plan without what only a first run uses, and which may be long gone from the log.
-pub(crate) fn resumed(plan: &Plan) -> Plan {
-    let mut plan = plan.clone();
-    if let SourcePlan::MySql(source) = &mut plan.source.value {
+pub(crate) fn resumed(mut plan: SourcePlan) -> SourcePlan {
+    if let SourcePlan::MySql(source) = &mut plan {
         source.start = None;
     }
     plan
@@ -86,10 +86,14 @@ pub(crate) fn resumed(plan: &Plan) -> Plan {
 /// Checks a pipeline against its source, its target and its checkpoint.
 pub(crate) async fn check(plan: &Plan, logic: &Logic, state: &Path) -> Result<Report> {
     let parts = Parts::new(plan, state);
-    if reads_a_pipe(plan) {
+    if reads_a_pipe(&plan.source.value) {
         return parts.loader.inspect(&[], false).await.map(|_| Report::default());
     }
-    let source = if parts.operator().can_resume().await? { parts.source } else { source(plan) };
+    let source = if parts.operator().can_resume().await? {
+        parts.source
+    } else {
+        source(&plan.source.value)
+    };
     weir_engine::check(plan, &*source, logic, Some(&*parts.loader)).await
 }
 
@@ -133,6 +137,16 @@ impl Plugins {
             plugins.alerters.push(self.sandbox()?.alerter(value).await.map_err(|it| it.at(place))?);
         }
         Ok(Arc::new(Logic::new(plan, plugins)))
+    }
+
+    /// A loader and the alerters are only linked, since even their `init` may write to the outside.
+    pub(crate) async fn inward_logic(&self, plan: &LogicPlan) -> Result<Arc<Logic>> {
+        let loader = plan.loader.iter().map(|it| (Role::Loader, it));
+        let alerters = plan.alerters.iter().map(|it| (Role::Alerter, it));
+        for (role, Placed { value, place }) in loader.chain(alerters) {
+            self.sandbox()?.vet(role, value).await.map_err(|it| it.at(place))?;
+        }
+        self.logic(&plan.inward()).await
     }
 
     pub(crate) fn sandbox(&self) -> Result<Sandbox> {

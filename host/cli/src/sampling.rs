@@ -8,7 +8,7 @@ use std::{
 };
 
 use weir_engine::Sample;
-use weir_manifest::{TablePattern, TableSet};
+use weir_manifest::{Suite, TablePattern, TableSet};
 use weir_model::{Error, Result};
 
 use crate::{assemble, console};
@@ -29,15 +29,18 @@ impl Sampling {
     }
 
     /// The sample that is named, or else the first `rows` of each of the source's tables.
-    pub(crate) async fn take(&self, manifest: &Path, rows: usize) -> Result<Sample> {
+    pub(crate) async fn take(&self, suite: &Suite, rows: usize) -> Result<Sample> {
         if let Some(path) = &self.sample {
             return self.read(path);
         }
-        let plan = assemble::resumed(&weir_manifest::load(manifest)?);
-        let (source, converter) =
-            (assemble::source(&plan), plan.logic.converter.as_ref().and_then(assemble::builtin));
-        let tables = self.tables();
-        let recording = weir_engine::record(&plan, &*source, converter, tables.as_ref(), rows);
+        let plan = assemble::resumed(suite.source.clone()?);
+        if assemble::reads_a_pipe(&plan) {
+            return Err(Error::invalid("the source is a pipe, and a sample would use up its rows")
+                .help("name a file with `--sample`; `weir tap FILE --record` writes one"));
+        }
+        let converter = suite.logic.converter.as_ref().and_then(assemble::builtin);
+        let (source, tables) = (assemble::source(&plan), self.tables());
+        let recording = weir_engine::record(suite, &*source, converter, tables.as_ref(), rows);
         require_rows(console::while_spinning("reading a sample", recording).await?, "the source")
     }
 
@@ -59,6 +62,8 @@ impl<'a> Recording<'a> {
     pub(crate) fn create(path: &'a Path) -> Result<Self> {
         let created = path.parent().map_or(Ok(()), fs::create_dir_all);
         let file = created.and_then(|()| {
+            // A file that is there would keep its permissions.
+            path.is_file().then(|| fs::remove_file(path)).transpose()?;
             File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
         });
         file.map(|file| Self(file, path)).map_err(|error| unwritable(path, &error))

@@ -65,15 +65,20 @@ impl Subject {
     }
 
     pub(crate) async fn run(&self) -> Result<u8> {
-        run::run(&self.path, &self.state.folder(&self.path), Until::Served).await
+        run::run(&self.path, &self.state.folder(&self.path), Until::Served, false).await
     }
 }
 
 impl Parts {
     /// Without what only a first run uses, which may be long gone from the log.
     pub(crate) fn new(plan: &Plan, state: &Path) -> Self {
-        let plan = assemble::resumed(plan);
-        Self { source: assemble::source(&plan), loader: assemble::loader(&plan, state), plan }
+        let mut plan = plan.clone();
+        plan.source.value = assemble::resumed(plan.source.value);
+        Self {
+            source: assemble::source(&plan.source.value),
+            loader: assemble::loader(&plan, state),
+            plan,
+        }
     }
 
     pub(crate) fn operator(&self) -> Operator<'_> {

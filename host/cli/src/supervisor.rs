@@ -92,7 +92,7 @@ impl Supervisor {
         }
         let pipeline = Pipeline {
             name: plan.name.clone(),
-            source: assemble::source(&plan),
+            source: assemble::source(&plan.source.value),
             loader: assemble::loader(&plan, &self.state),
             order: plan.order,
             limits: plan.limits,
@@ -127,7 +127,7 @@ impl Supervisor {
             watcher.changed().await;
             let proposal = match self.load(watcher).await {
                 Ok(loaded) if loaded.plan.connects_like(running) => Ok(loaded.logic),
-                Ok(_) if assemble::reads_a_pipe(running) => Err(Error::invalid(
+                Ok(_) if assemble::reads_a_pipe(&running.source.value) => Err(Error::invalid(
                     "this edit needs a restart, and a pipe cannot be read twice",
                 )),
                 Ok(loaded) => match assemble::check(&loaded.plan, &loaded.logic, &self.state).await

@@ -14,7 +14,7 @@ use tokio::{
     net::{UnixListener, UnixStream},
     task::JoinSet,
 };
-use tracing::{Instrument, debug, info};
+use tracing::{Instrument, info};
 use weir_engine::{Progress, Tap};
 use weir_model::{Error, Result};
 
@@ -37,7 +37,7 @@ pub(crate) async fn listen(state: &Path, pipeline: &str, progress: &Arc<Progress
             let (stream, progress) = (listener.accept().await?.0, progress.clone());
             while taps.try_join_next().is_some() {}
             let served = async move {
-                serve(stream, &progress).await.inspect_err(|it| debug!("a tap has ended: {it}"))
+                serve(stream, &progress).await.inspect_err(|it| info!("a tap has ended: {it}"))
             };
             taps.spawn(served.in_current_span());
         }

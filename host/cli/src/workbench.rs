@@ -28,9 +28,10 @@ impl Workbench {
         Vec::from_iter(self.0.iter().flat_map(Project::sources)).into_iter()
     }
 
-    /// Builds those whose sources have changed.
-    pub(crate) async fn build(&self) -> Result<()> {
-        for project in self.0.iter().filter(|it| is_stale(it)) {
+    /// Builds those whose sources have changed, or that held a file which is `gone`.
+    pub(crate) async fn build(&self, gone: &[PathBuf]) -> Result<()> {
+        let has_lost = |it: &Project| gone.iter().any(|file| file.starts_with(&it.folder));
+        for project in self.0.iter().filter(|it| is_stale(it) || has_lost(it)) {
             let newest = newest_source(project);
             console::while_spinning(
                 &format!("building {}", project.folder.display()),

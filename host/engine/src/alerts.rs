@@ -33,7 +33,7 @@ pub enum Condition {
 }
 
 impl Condition {
-    /// Its name, its severity, and what is said when it ends.
+    /// Its name, its severity, and what is said if it ends.
     fn describe(self) -> (&'static str, Severity, &'static str) {
         match self {
             Self::Stopped => ("stopped", Severity::Critical, "the pipeline is running again"),
@@ -41,7 +41,7 @@ impl Condition {
             Self::ReloadFailed => {
                 ("reload-failed", Severity::Warning, "the pipeline runs what its files say")
             }
-            Self::DeadLetters => ("dead-letters", Severity::Warning, "the dead letters are gone"),
+            Self::DeadLetters => ("dead-letters", Severity::Warning, ""),
         }
     }
 }

@@ -7,7 +7,7 @@ use weir_model::{
 };
 
 use crate::{
-    LogicPlan, Placed,
+    LogicPlan, Placed, SourcePlan,
     raw::{self, Spanned, Text},
     resolve::Resolver,
 };
@@ -15,7 +15,11 @@ use crate::{
 /// What can be run of a manifest with no server and no secret.
 pub struct Suite {
     pub name: String,
+    /// An error if it needs a variable that is not set.
+    pub source: Result<SourcePlan>,
     pub logic: LogicPlan,
+    /// Warns that the converter, a filter or a rule needs such a variable.
+    pub unset: Option<Error>,
     pub cases: Vec<Case>,
 }
 

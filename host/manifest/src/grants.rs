@@ -76,19 +76,24 @@ impl fmt::Display for Endpoint {
 
 impl Resolver<'_> {
     pub(crate) fn grants(&self, allow: &raw::Grants) -> Result<Grants> {
-        let folders = allow.dirs.iter().flatten().map(|given| {
+        let mut dirs = Vec::<Folder>::new();
+        for given in allow.dirs.iter().flatten() {
             let (path, is_writable) = match &given.value {
                 raw::Either::Word(path) => (path, false),
                 raw::Either::Keys(folder) => (&folder.path, folder.write.unwrap_or(false)),
             };
-            self.read(&given.with(path.clone()), |path| {
-                Ok(Folder {
-                    path: self.variables.folder.join(".").join(path),
-                    mount: mount(Path::new(path)),
-                    is_writable,
-                })
-            })
-        });
+            let folder = self.read(&given.with(path.clone()), |path| {
+                let mount = mount(Path::new(path));
+                if dirs.iter().any(|it| it.mount == mount) {
+                    return Err(Error::invalid(format!(
+                        "the plugin would know two folders as {mount}"
+                    ))
+                    .help("list each once, and give one that starts with `..` by its whole path"));
+                }
+                Ok(Folder { path: self.variables.folder.join(".").join(path), mount, is_writable })
+            })?;
+            dirs.push(folder);
+        }
         let variable = |name: &str| {
             Ok((
                 name.to_owned(),
@@ -107,7 +112,7 @@ impl Resolver<'_> {
             is_trial: self.variables.is_lenient
                 && allow.http.as_ref().is_some_and(|it| !it.is_empty()),
             http: endpoints.collect::<Result<_>>()?,
-            dirs: folders.collect::<Result<_>>()?,
+            dirs,
             env: allow
                 .env
                 .iter()

@@ -41,12 +41,9 @@ pub fn load(path: &Path) -> Result<Plan> {
     parse(path, &read(path)?, &|name| std::env::var(name).ok(), |resolver, it| resolver.plan(it))
 }
 
-/// Needs no variable to be set, and does not look at the source or the loader.
+/// Needs no variable to be set, and no source or loader that can work.
 pub fn load_tests(path: &Path) -> Result<Suite> {
-    parse(path, &read(path)?, &|name| std::env::var(name).ok(), |mut resolver, manifest| {
-        resolver.variables.is_lenient = true;
-        resolver.suite(&manifest)
-    })
+    parse(path, &read(path)?, &|name| std::env::var(name).ok(), |resolver, it| resolver.suite(&it))
 }
 
 /// Describes a manifest, for editors.
@@ -84,8 +81,7 @@ fn parse<T>(
     }
     let resolver = resolve::Resolver::new(path, text, environment);
     let plan = raw::parse(text, &resolver).and_then(|manifest| resolve(resolver, manifest));
-    // A message may quote a URL that stood in the wrong place.
-    plan.map_err(|error| Error { message: secrets::blank(&error.message), ..error })
+    plan.map_err(secrets::blank_error)
 }
 
 #[cfg(test)]

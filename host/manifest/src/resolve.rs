@@ -16,7 +16,7 @@ use crate::{
     TableSet, Template,
     raw::{self, Spanned, Text},
     secrets,
-    variables::{Environment, Variables},
+    variables::{Environment, UNSET, Variables},
 };
 
 const MIB: usize = 1 << 20;
@@ -55,25 +55,27 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    pub(crate) fn suite(&self, manifest: &raw::Manifest) -> Result<Suite> {
+    pub(crate) fn suite(mut self, manifest: &raw::Manifest) -> Result<Suite> {
+        let help = format!("export it; until then, the word `{UNSET}` stands in for it here");
+        let unset = self.inward(manifest).err().map(|it| Error { help: Some(help), ..it });
+        self.variables.is_lenient = true;
+        let (name, logic) = (self.name(manifest.name.as_ref())?, self.logic(manifest)?);
         let database = self.home(&manifest.source).unwrap_or_default();
         let cases = manifest.tests.iter().flatten().map(|test| self.case(test, &database));
-        Ok(Suite {
-            name: self.name(manifest.name.as_ref())?,
-            logic: self.logic(manifest)?,
-            cases: cases.collect::<Result<_>>()?,
-        })
+        let cases = cases.collect::<Result<_>>()?;
+        self.variables.is_lenient = false;
+        let given = self.given("converter", &manifest.converter);
+        let source = self.source(&manifest.source, &name, given, logic.converter.as_ref());
+        let source = source.map(|it| it.value).map_err(secrets::blank_error);
+        Ok(Suite { name, source, logic, unset, cases })
     }
 
     fn logic(&self, manifest: &raw::Manifest) -> Result<LogicPlan> {
-        let filters = manifest.filters.iter().flatten().map(|filter| self.filter(filter));
+        let inward = self.inward(manifest)?;
         let raw::Loader { plugin, config, limits, allow, .. } = &manifest.loader.value;
         let limits = limits.as_ref().map(|it| &it.value);
         let alerters = manifest.alerts.iter().flatten();
         Ok(LogicPlan {
-            converter: self.converter(&manifest.source, manifest.converter.as_ref())?,
-            filters: filters.collect::<Result<_>>()?,
-            rules: manifest.tables.iter().flatten().map(|t| self.rule(t)).collect::<Result<_>>()?,
             loader: plugin
                 .as_ref()
                 .map(|path| self.plugin(path, config, limits, allow))
@@ -81,6 +83,19 @@ impl<'a> Resolver<'a> {
             alerters: alerters
                 .map(|it| self.plugin(&it.plugin, &it.config, it.limits.as_ref(), &it.allow))
                 .collect::<Result<_>>()?,
+            ..inward
+        })
+    }
+
+    /// As [`LogicPlan::inward`].
+    fn inward(&self, manifest: &raw::Manifest) -> Result<LogicPlan> {
+        let filters = manifest.filters.iter().flatten().map(|filter| self.filter(filter));
+        Ok(LogicPlan {
+            converter: self.converter(&manifest.source, manifest.converter.as_ref())?,
+            filters: filters.collect::<Result<_>>()?,
+            rules: manifest.tables.iter().flatten().map(|t| self.rule(t)).collect::<Result<_>>()?,
+            loader: None,
+            alerters: Vec::new(),
             on_drop: manifest.on_drop.map(|word| word.0).unwrap_or_default(),
             on_reload: manifest.on_reload.map(|word| word.0).unwrap_or_default(),
             on_schema_change: manifest.on_schema_change.map(|word| word.0).unwrap_or_default(),

@@ -88,6 +88,11 @@ impl fmt::Debug for ServerUrl {
     }
 }
 
+/// A message may quote a URL that stood in the wrong place.
+pub(crate) fn blank_error(error: Error) -> Error {
+    Error { message: blank(&error.message), ..error }
+}
+
 /// The manifest's text with what looks like a secret starred out, byte for byte, so that places
 /// still fit.
 pub(crate) fn blank(text: &str) -> String {

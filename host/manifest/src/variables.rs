@@ -13,7 +13,7 @@ pub(crate) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 /// A colon stays, so that one variable can hold `user:password`.
 const CREDENTIALS: &AsciiSet = &NON_ALPHANUMERIC.remove(b':');
 
-const UNSET: &str = "unset";
+pub(crate) const UNSET: &str = "unset";
 
 pub(crate) struct Variables<'a> {
     pub folder: &'a Path,

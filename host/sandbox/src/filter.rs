@@ -12,7 +12,7 @@ use weir_model::{Emitted, Error, Filter, Result, Rows, Schema, TableFilter};
 use crate::{
     bindings::{
         filter::{FilterPlugin, FilterPluginPre, exports::weir::plugin::filter::OutputTable},
-        weir::plugin::types::Table,
+        weir::plugin::types::{Error::Reject, Table},
     },
     imports::{Lent, Output},
     instance,
@@ -123,7 +123,11 @@ impl Bound {
         .await?;
         self.pool.give_back(instance);
         let help = "correct the filter, or limit it with `tables`; no row that it failed on has been passed";
-        outcome.map_err(|error| refusal(error).help(help))?;
+        match outcome {
+            // It took an absent cell for a value, so its verdict counts for as little as its rows would.
+            Err(Reject(_)) if input.trace.blind => {}
+            outcome => outcome.map_err(|error| refusal(error).help(help))?,
+        }
         let mut emitted = output.finish(rows, &self.declared)?;
         emitted.iter_mut().for_each(|it| it.trace.merge(&input.trace));
         Ok(emitted)

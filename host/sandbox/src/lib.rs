@@ -33,7 +33,7 @@ use wasmtime::{
     Cache, CacheConfig, Config, Engine, WasmBacktraceDetails,
     component::{HasSelf, Linker},
 };
-use weir_manifest::{PluginPlan, TableSet};
+use weir_manifest::{PluginPlan, Role, TableSet};
 use weir_model::{Alerter, Converter, Error, Filter, LoaderPlugin, Result};
 
 /// How long a guest computes before other tasks, and its own time limit, get a turn.
@@ -89,14 +89,29 @@ impl Sandbox {
         Ok(Arc::new(self.load::<bindings::alerter::AlerterPlugin>(plan).await?))
     }
 
-    /// Reads, compiles, links and initialises a plugin.
+    /// Finds what would keep a plugin from loading, but for what its own `init` would say.
+    pub async fn vet(&self, role: Role, plan: &PluginPlan) -> Result<()> {
+        match role {
+            Role::Filter => self.link::<bindings::filter::FilterPlugin>(plan).await.map(drop),
+            Role::Converter => {
+                self.link::<bindings::converter::ConverterPlugin>(plan).await.map(drop)
+            }
+            Role::Loader => self.link::<bindings::loader::LoaderPlugin>(plan).await.map(drop),
+            Role::Alerter => self.link::<bindings::alerter::AlerterPlugin>(plan).await.map(drop),
+        }
+    }
+
     async fn load<G: Guest>(&self, plan: &PluginPlan) -> Result<Pool<G>> {
+        self.link(plan).await?.warm().await
+    }
+
+    async fn link<G: Guest>(&self, plan: &PluginPlan) -> Result<Pool<G>> {
         let (linker, path) = (self.linker.clone(), plan.path.clone());
         let compiled =
             tokio::task::spawn_blocking(move || compile::compile(&linker, &path)).await?;
         let pool =
-            async { Pool::new(compiled?, Plugin::new(plan.clone(), self.usage.clone())?).await };
-        pool.await.map_err(|error| error.within(instance::subject(plan)))
+            compiled.and_then(|it| Pool::new(it, Plugin::new(plan.clone(), self.usage.clone())?));
+        pool.map_err(|error| error.within(instance::subject(plan)))
     }
 }
 

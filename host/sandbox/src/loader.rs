@@ -1,13 +1,14 @@
 //! The loader role.
 //!
-//! All the writes of a round are prepared, in parallel, before any is loaded, so a row that `prepare`
-//! rejects causes no repeats. One instance does the loading, and is kept from one flush to the next
+//! The writes of a round are prepared in parallel, and held until all are or they fill the memory limit,
+//! so a row that `prepare` rejects seldom causes repeats. One instance does the loading, and is kept from one flush to the next
 //! unless it fails or is worn. Whatever it had not flushed goes with it, and is sent again.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tokio::task::JoinSet;
+use futures_util::{StreamExt, stream};
+use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, warn};
 use wasmtime::component::Resource;
 use weir_model::{
@@ -24,6 +25,9 @@ use crate::{
     pool::{Instance, Pool, guest, refusal},
     tables,
 };
+
+/// How many writes are prepared beyond the first that is not yet.
+const AHEAD: usize = 8;
 
 guest!(Loader, World, LoaderPluginPre, weir_plugin_loader);
 
@@ -54,7 +58,7 @@ struct WasmSink {
 #[async_trait]
 impl Sink for WasmSink {
     async fn send(&mut self, writes: &[Write]) -> Result<()> {
-        self.load(writes).await.map_err(|error| self.fail(error))
+        self.prepare_and_load(writes).await.map_err(|error| self.fail(error))
     }
 
     fn rejects_late(&self) -> bool {
@@ -83,16 +87,26 @@ impl Sink for WasmSink {
 }
 
 impl WasmSink {
-    async fn load(&mut self, writes: &[Write]) -> Result<()> {
-        let mut tasks = JoinSet::new();
-        for (index, write) in writes.iter().cloned().enumerate() {
-            let pool = self.pool.clone();
-            tasks.spawn(async move { (index, pool.prepare(&write).await) }.in_current_span());
+    async fn prepare_and_load(&mut self, writes: &[Write]) -> Result<()> {
+        let pool = self.pool.clone();
+        let begin = move |write: Write| {
+            let pool = pool.clone();
+            let prepared = async move { pool.prepare(&write).await };
+            AbortOnDropHandle::new(tokio::spawn(prepared.in_current_span()))
+        };
+        let mut prepared = stream::iter(writes.to_vec()).map(begin).buffered(AHEAD);
+        let (mut held, mut bytes) = (Vec::new(), 0);
+        while let Some(next) = prepared.next().await {
+            held.extend(next??.inspect(|(_, it)| bytes += it.len()));
+            if bytes > self.pool.plugin.plan.memory {
+                self.load(std::mem::take(&mut held)).await?;
+                bytes = 0;
+            }
         }
-        let mut prepared = tasks.join_all().await;
-        prepared.sort_by_key(|(index, _)| *index);
-        let prepared: Vec<_> =
-            prepared.into_iter().filter_map(|(_, it)| it.transpose()).collect::<Result<_>>()?;
+        self.load(held).await
+    }
+
+    async fn load(&mut self, prepared: Vec<(Table, Vec<u8>)>) -> Result<()> {
         for (table, bytes) in prepared {
             let Instance { store, guest, .. } = match &mut self.instance {
                 Some(instance) => instance,
@@ -143,6 +157,10 @@ impl Pool<World> {
 fn lower(write: &Write) -> Result<Option<(wit::Changes, Rows)>> {
     Ok(match write {
         Write::Changes(Batch { schema, rows, changes, provenance: Some(provenance) }) => {
+            if changes.iter().filter_map(|it| it.new).any(|new| rows.absence(new).is_some()) {
+                return Err(Error::rejected("a change lacks some of its row's values")
+                    .help("have the source send whole rows, before and after each change"));
+            }
             Some((describe(schema, &Scope::new(), changes, provenance), rows.clone()))
         }
         Write::Clear(Clear { table, marks: Some(_), .. }) => {

@@ -8,6 +8,7 @@ use std::{
 
 use sha2::Digest;
 use tokio::sync::Semaphore;
+use tracing::warn;
 use wasmtime::{Store, component::InstancePre};
 use weir_manifest::Role;
 use weir_model::{Error, ErrorKind, Result};
@@ -91,8 +92,8 @@ impl<G> Instance<G> {
 }
 
 impl<G: Guest> Pool<G> {
-    /// With one instance, so that a bad config shows at once.
-    pub(crate) async fn new(compiled: Compiled, plugin: Arc<Plugin>) -> Result<Self> {
+    /// Runs none of the plugin's code.
+    pub(crate) fn new(compiled: Compiled, plugin: Arc<Plugin>) -> Result<Self> {
         let Compiled { linked, inventory, hasher } = compiled;
         let (engine, role) = (linked.engine().clone(), G::ROLE);
         let linked = G::link(linked).map_err(|error| {
@@ -106,9 +107,18 @@ impl<G: Guest> Pool<G> {
         grants::check(&plugin.plan, &inventory)?;
         let identity = hex::encode(hasher.chain_update(&plugin.plan.config).finalize());
         let turns = Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get));
-        let pool = Self { plugin, identity, turns, engine, linked, idle: Mutex::default() };
-        pool.give_back(pool.take().await.map_err(as_invalid)?);
-        Ok(pool)
+        Ok(Self { plugin, identity, turns, engine, linked, idle: Mutex::default() })
+    }
+
+    /// Starts one instance, so that a bad config shows at once.
+    pub(crate) async fn warm(self) -> Result<Self> {
+        match self.start().await.map_err(|error| as_invalid(error).within(self.subject())) {
+            Ok(instance) => self.give_back(instance),
+            // The first call starts another, and is tried again as any is.
+            Err(error) if error.kind == ErrorKind::Transient => warn!("{}", error.message),
+            Err(error) => return Err(error),
+        }
+        Ok(self)
     }
 
     pub(crate) fn subject(&self) -> String {

@@ -3,6 +3,7 @@
 # The standard library imports this late, and a plugin has only what was imported as it was built.
 import _strptime  # noqa: F401
 import importlib
+import inspect
 import logging
 import re
 import traceback
@@ -18,6 +19,8 @@ from ._roles import marked
 
 _T = TypeVar("_T")
 _SHOWN_FRAMES = 12
+_METHODS = ("apply", "convert", "prepare", "load", "flush", "notify")
+_DEFERRED = inspect.CO_COROUTINE | inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 _MOUNT = re.compile(r"^/\d+/")
 """componentize-py gives each folder of modules to Python under a number."""
 
@@ -33,6 +36,11 @@ def find(role: str) -> Any:
     found = [plugin for its_role, plugin in marked if its_role == role]
     if len(found) != 1:
         raise ImportError(f"plugin.py must mark exactly one {role} with `@weir.{role}`")
+    for function in (found[0], *(getattr(found[0], name, None) for name in _METHODS)):
+        if getattr(getattr(function, "__code__", None), "co_flags", 0) & _DEFERRED:
+            raise ImportError(
+                "a plugin's functions cannot be async or yield, as they would not run"
+            )
     logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[_Log()], force=True)
     return found[0]
 
@@ -45,7 +53,7 @@ def guard(
     """Turns an exception into the interface's error."""
     try:
         return work()
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001
         is_own = isinstance(error, Retry | Reject | Fatal)
         kind = type(error) if is_own else unexpected
         message = where() + (str(error) if is_own else f"{type(error).__name__}: {error}")

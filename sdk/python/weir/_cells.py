@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from ._errors import Reject
-from ._table import Column, Schema, find, place
+from ._table import Column, Output, Schema, find, place
 from ._values import kind_of
 
 ABSENT = object()
@@ -55,11 +55,13 @@ class Emitted(dict[str, Written]):
         self[name] = self.columns.setdefault(index, Written(self.schema.columns[index]))
         return self[name]
 
-    def add(self, source: int, values: Mapping[str, Any]) -> int:
+    def add(self, source: int, *layers: Mapping[str, Any]) -> int:
+        """Writes each layer over those before it."""
         row = len(self.inputs)
         self.inputs.append(source)
-        for name, value in values.items():
-            self[name].put(row, value)
+        for values in layers:
+            for name, value in values.items():
+                self[name].put(row, value)
         return row
 
 
@@ -90,14 +92,18 @@ class Cells:
 class Columns(dict[str, Cells]):
     """A batch's cells, by any name for a column."""
 
-    def __init__(self, table: Schema, source: Source, output: Schema | None = None) -> None:
+    def __init__(self, table: Schema, source: Source, output: Output | None = None) -> None:
         self.table = table
         self._source = source
-        self._output = output or table
+        self._output = output
         self._known: dict[str, Cells] = {}
 
     def __missing__(self, name: str) -> Cells:
         index = place(self.table.columns, name)
-        column = (self._output if index is None else self.table).column(name)
+        if index is None and self._output:
+            own = find(self._output.columns, name)
+            column, index = self._output.columns[own], self._output._sources[own]
+        else:
+            column = self.table.column(name)
         self[name] = self._known.setdefault(column.name, Cells(self._source, index))
         return self[name]

@@ -55,4 +55,5 @@ class Loader(exports.Loader):
         guard(lambda: _plugin.load(lift_table(table), prepared))
 
     def flush(self) -> None:
-        guard(lambda: _plugin.flush())
+        if hasattr(_plugin, "flush"):
+            guard(_plugin.flush)

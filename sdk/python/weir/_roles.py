@@ -14,7 +14,7 @@ Config = dict[str, Any]
 
 
 class Position(NamedTuple):
-    """Names a change the same way each time that it comes. Within a partition, positions rise."""
+    """Names a change the same way each time that it comes."""
 
     partition: str
     transaction: int
@@ -68,8 +68,6 @@ class Loader(Protocol):
 
     def load(self, table: Table, prepared: bytes, /) -> None: ...
 
-    def flush(self) -> None: ...
-
 
 class Alerter(Protocol):
     def notify(self, alert: Alert, /) -> None: ...
@@ -96,7 +94,10 @@ def converter(plugin: _C) -> _C:
 
 
 def loader(plugin: _L) -> _L:
-    """Marks a class with `__init__(config)`, `prepare(batch)`, `load(table, bytes)`, `flush()`."""
+    """Marks a class with `__init__(config)`, `prepare(batch)` and `load(table, bytes)`.
+
+    One that holds what it is given also has `flush()`.
+    """
     marked.append(("loader", plugin))
     return plugin
 

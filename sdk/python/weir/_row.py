@@ -25,6 +25,13 @@ class Record(Mapping[str, Any]):
             raise AbsentColumn(f"the change lacks column `{name}`")
         return cells.values[index]
 
+    def get(self, name: str, default: Any = None) -> Any:
+        """The default is only for a column that is not in the table, as one left out has a value."""
+        try:
+            return self[name]
+        except NoSuchColumn:
+            return default
+
     def __contains__(self, name: object) -> bool:
         """False if the table has no such column, or a partial image left it out."""
         try:

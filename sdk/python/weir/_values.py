@@ -1,5 +1,6 @@
 """Each column type's Python type, and its way to and from the form in which it travels."""
 
+import math
 import re
 from array import array
 from collections.abc import Callable
@@ -25,7 +26,7 @@ def _or_text(parse: Callable[[str], Any]) -> Callable[[str], Any]:
     def read(text: str) -> Any:
         try:
             return text if _BEYOND_MICROSECONDS.search(text) else parse(text)
-        except (ValueError, ArithmeticError):
+        except ValueError:
             return text
 
     return read
@@ -45,6 +46,12 @@ def _write_span(span: timedelta | time | str) -> str:
     return f"{'-' if span.days < 0 else ''}{hours}:{(datetime.min + rest):%M:%S.%f}"
 
 
+def _round_to_single(value: float) -> float:
+    """The host refuses one that is too large."""
+    rounded = array("f", [value])[0]
+    return float(value) if math.isinf(rounded) else rounded
+
+
 def _within(low: int, high: int) -> Callable[[int], int]:
     def write(value: int) -> int:
         if not low <= value < high:
@@ -55,7 +62,7 @@ def _within(low: int, high: int) -> Callable[[int], int]:
 
 
 _INTEGER = Kind("ints", (int,), write=_within(-(2**63), 2**63))
-_DECIMAL = Kind("strings", (Decimal, int, str), _or_text(Decimal), str)
+_DECIMAL = Kind("strings", (Decimal, int, str), Decimal, str)
 _DATETIME = Kind("strings", (date, str), _or_text(datetime.fromisoformat), str)
 _TEXT = Kind("strings", (str,))
 _KINDS = {
@@ -64,7 +71,7 @@ _KINDS = {
     "int32": _INTEGER,
     "int64": _INTEGER,
     "uint64": Kind("uints", (int,), write=_within(0, 2**64)),
-    "float32": Kind("floats", (float, int), write=lambda value: array("f", [value])[0]),
+    "float32": Kind("floats", (float, int), write=_round_to_single),
     "float64": Kind("floats", (float, int), write=float),
     "decimal": _DECIMAL,
     "number": _DECIMAL,

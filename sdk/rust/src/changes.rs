@@ -1,5 +1,7 @@
 //! Gathers a converter's changes into columns.
 
+use chrono::{DateTime, Utc};
+
 use crate::{Converter, Error, Message, Result, Schema, Value, columns::Values};
 
 /// Some of a row's columns, each with its value.
@@ -56,9 +58,9 @@ impl Changes {
         self.add(table, None, None)
     }
 
-    /// Says when the source committed the message's changes that follow, in microseconds since 1970.
-    pub fn set_commit_time(&mut self, micros: i64) {
-        self.committed = Some(micros);
+    /// Says when the source committed the message's changes that follow.
+    pub fn set_commit_time(&mut self, time: DateTime<Utc>) {
+        self.committed = Some(time.timestamp_micros());
     }
 
     pub(crate) fn of(

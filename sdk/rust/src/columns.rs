@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use crate::{Record, Result, Row, Table, Type, Value, Verdict};
+use crate::{Record, Result, Row, Table, Type, Value, Verdict, row::Stash};
 
 /// One column's values.
 pub(crate) enum Values {
@@ -132,8 +132,8 @@ impl<'a> Columns<'a> {
         let mut emitted: Vec<_> = self.table.outputs.iter().map(|_| Emitted::default()).collect();
         for index in 0..size {
             emitted[0].push(index);
-            let verdict =
-                apply(&mut Row { input: Record { columns: self, index }, emitted: &mut emitted });
+            let (input, stash) = (Record { columns: self, index }, &Stash::default());
+            let verdict = apply(&mut Row { input, emitted: &mut emitted, stash });
             if verdict.map_err(|error| error.within(self.describe(index)))? == Verdict::Drop {
                 emitted[0].pop();
             }
@@ -184,6 +184,14 @@ impl Emitted {
     fn pop(&mut self) {
         self.inputs.pop();
         self.edits.iter_mut().for_each(|edits| edits.forget(self.inputs.len() as u32));
+    }
+
+    /// What has been written to the last row, if anything.
+    #[inline]
+    pub(crate) fn latest(&self, slot: usize) -> Option<Value<'_>> {
+        let Edits { rows, values, nulls, .. } = self.edits.iter().find(|it| it.slot == slot)?;
+        let has_it = |rows: &[u32]| rows.last() == Some(&(self.inputs.len() as u32 - 1));
+        has_it(rows).then(|| values.get(rows.len() - 1)).or(has_it(nulls).then_some(Value::Null))
     }
 
     /// Writes to the last row. `None` if the value is of another kind than the column.

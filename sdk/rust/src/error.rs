@@ -14,28 +14,35 @@ pub enum ErrorKind {
     Fatal,
 }
 
-/// With `?`, any other error becomes one that rejects the row.
+/// With `?`, any other error becomes one that rejects the row, or in `load` and `flush` is fatal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
-    kind: ErrorKind,
+    /// `None` for one of another type.
+    kind: Option<ErrorKind>,
     message: String,
 }
 
 impl Error {
     pub fn retry(message: impl fmt::Display) -> Self {
-        Self { kind: ErrorKind::Retry, message: message.to_string() }
+        Self { kind: Some(ErrorKind::Retry), message: message.to_string() }
     }
 
     pub fn reject(message: impl fmt::Display) -> Self {
-        Self { kind: ErrorKind::Reject, message: message.to_string() }
+        Self { kind: Some(ErrorKind::Reject), message: message.to_string() }
     }
 
     pub fn fatal(message: impl fmt::Display) -> Self {
-        Self { kind: ErrorKind::Fatal, message: message.to_string() }
+        Self { kind: Some(ErrorKind::Fatal), message: message.to_string() }
     }
 
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.kind.unwrap_or(ErrorKind::Reject)
+    }
+
+    /// For a call in which a failure, such as a full disk, says nothing of the rows.
+    #[cfg(target_arch = "wasm32")]
+    pub(crate) fn or_fatal(self) -> Self {
+        Self { kind: self.kind.or(Some(ErrorKind::Fatal)), ..self }
     }
 
     pub(crate) fn within(self, subject: impl fmt::Display) -> Self {
@@ -51,6 +58,6 @@ impl fmt::Display for Error {
 
 impl<E: std::error::Error> From<E> for Error {
     fn from(error: E) -> Self {
-        Self::reject(error)
+        Self { kind: None, message: error.to_string() }
     }
 }

@@ -78,7 +78,7 @@ pub enum Operation {
     Truncate,
 }
 
-/// Names a change the same way each time that it comes. Within a partition, positions rise.
+/// Names a change the same way each time that it comes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
     /// A server, a topic's partition or a file.

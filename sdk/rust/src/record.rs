@@ -23,7 +23,7 @@ impl<'a> Record<'a> {
             None => Err(self.lacks(index)),
             Some(Value::Null) => Ok(None),
             Some(value) => match T::from_value(value) {
-                None => Err(self.misread(index, std::any::type_name::<T>())),
+                None => Err(misread::<T>(&self.columns.table.fields()[index])),
                 value => Ok(value),
             },
         }
@@ -56,12 +56,12 @@ impl<'a> Record<'a> {
         let name = &self.columns.table.fields()[column].name;
         Error::reject(format!("the change lacks column `{name}`"))
     }
+}
 
-    #[cold]
-    fn misread(&self, column: usize, wanted: &str) -> Error {
-        let Field { name, ty, .. } = &self.columns.table.fields()[column];
-        Error::reject(format!("column `{name}` is {ty:?}, and cannot be read as {wanted}"))
-    }
+#[cold]
+pub(crate) fn misread<T>(Field { name, ty, .. }: &Field) -> Error {
+    let wanted = std::any::type_name::<T>();
+    Error::reject(format!("column `{name}` is {ty:?}, and cannot be read as {wanted}"))
 }
 
 impl Serialize for Record<'_> {

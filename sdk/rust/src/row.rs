@@ -1,9 +1,12 @@
 //! A row-at-a-time view of a batch.
 
-use std::ops::Deref;
+use std::{cell::OnceCell, ops::Deref};
 
 use crate::{
-    Column, Error, FromValue, OutputId, Record, Result, Value, columns::Emitted, table::Output,
+    Column, Error, Field, FromValue, OutputId, Record, Result, Value,
+    columns::Emitted,
+    record::misread,
+    table::{Output, Slot},
 };
 
 /// Whether a row goes on to the filter's own output. Rows emitted for it go on either way.
@@ -41,6 +44,25 @@ impl Locate for &str {
 pub struct Row<'a> {
     pub(crate) input: Record<'a>,
     pub(crate) emitted: &'a mut [Emitted],
+    pub(crate) stash: &'a Stash,
+}
+
+/// Lends values for as long as a row lasts.
+#[derive(Default)]
+pub(crate) struct Stash(OnceCell<Box<(Value<'static>, Self)>>);
+
+impl Stash {
+    #[cold]
+    fn lend(&self, value: Value<'_>) -> Value<'_> {
+        if let Some(taken) = self.0.get() {
+            return taken.1.lend(value);
+        }
+        match &self.0.get_or_init(|| Box::new((value.into_owned(), Self::default()))).0 {
+            Value::Text(text) => (&**text).into(),
+            Value::Bytes(bytes) => (&**bytes).into(),
+            other => other.clone(),
+        }
+    }
 }
 
 impl<'a> Deref for Row<'a> {
@@ -58,18 +80,25 @@ impl<'a> Row<'a> {
         self.last_of(0).set(column, value)
     }
 
-    /// Replaces a value with what `change` makes of it. NULL stays NULL, and a value that a partial update left out stays so.
+    /// Replaces the value that would go out with what `change` makes of it. NULL stays NULL, and a
+    /// value that a partial update left out stays so.
     #[inline]
     pub fn update<'v, T: FromValue<'a>, U: Into<Value<'v>>>(
         &mut self,
         column: impl Locate,
         change: impl FnOnce(T) -> U,
     ) -> Result<()> {
-        let input = self.input.find(column)?;
-        if !self.has(input)? {
-            return Ok(());
-        }
-        self.get(input)?.map_or(Ok(()), |value| self.set(column, change(value)))
+        let (columns, row) = (self.input.columns, self.input.index);
+        let (index, slot) = columns.table.outputs[0].slot(column)?;
+        let value = match self.emitted[0].latest(index) {
+            Some(written) => Some(self.stash.lend(written)),
+            None => {
+                slot.source.filter(|&it| columns.has(it, row)).and_then(|it| columns.get(it, row))
+            }
+        };
+        let Some(value) = value.filter(|it| !matches!(it, Value::Null)) else { return Ok(()) };
+        let value = T::from_value(value).ok_or_else(|| misread::<T>(&slot.field))?;
+        self.last_of(0).write(index, &slot.field, &change(value).into())
     }
 
     /// Adds a row to a table from [`Table::add_output`](crate::Table::add_output).
@@ -90,6 +119,18 @@ impl<'a> Row<'a> {
     }
 }
 
+impl Output {
+    #[inline]
+    fn slot(&self, column: impl Locate) -> Result<(usize, &Slot)> {
+        let Column { output, index } = column.locate(|name| self.find(name))?;
+        let slot = self.slots.get(index).filter(|it| OutputId(output) == self.id() && !it.removed);
+        Ok((
+            index,
+            slot.ok_or_else(|| Error::fatal(format!("that column is not in {}", self.name)))?,
+        ))
+    }
+}
+
 /// A row just emitted.
 pub struct NewRow<'a> {
     output: &'a Output,
@@ -99,17 +140,13 @@ pub struct NewRow<'a> {
 impl NewRow<'_> {
     #[inline]
     pub fn set<'v>(&mut self, column: impl Locate, value: impl Into<Value<'v>>) -> Result<()> {
-        let Column { output, index } = column.locate(|name| self.output.find(name))?;
-        let slot = self
-            .output
-            .slots
-            .get(index)
-            .filter(|slot| OutputId(output) == self.output.id() && !slot.removed);
-        let field = &slot
-            .ok_or_else(|| Error::fatal(format!("that column is not in {}", self.output.name)))?
-            .field;
-        let value = value.into();
-        self.emitted.set(index, &field.ty, &value).ok_or_else(|| {
+        let (index, slot) = self.output.slot(column)?;
+        self.write(index, &slot.field, &value.into())
+    }
+
+    #[inline]
+    fn write(&mut self, index: usize, field: &Field, value: &Value<'_>) -> Result<()> {
+        self.emitted.set(index, &field.ty, value).ok_or_else(|| {
             Error::reject(format!(
                 "column `{}` is {:?}, and cannot hold `{value}`",
                 field.name, field.ty

@@ -19,6 +19,8 @@ pub enum Type {
         precision: u16,
         scale: u16,
     },
+    /// A decimal of any size.
+    Number,
     Text,
     Bytes,
     Json,

@@ -84,6 +84,10 @@ macro_rules! from_value {
 
 from_value! {
     bool { Value::Int(value @ (0 | 1)) => Some(value == 1), }
+    i16 {
+        Value::Int(value) => value.try_into().ok(),
+        Value::UInt(value) => value.try_into().ok(),
+    }
     i32 {
         Value::Int(value) => value.try_into().ok(),
         Value::UInt(value) => value.try_into().ok(),
@@ -96,6 +100,7 @@ from_value! {
         Value::Int(value) => value.try_into().ok(),
         Value::UInt(value) => Some(value),
     }
+    f32 { Value::Float(value) => Some(value as f32).filter(|it| f64::from(*it) == value || it.is_nan()), }
     f64 { Value::Float(value) => Some(value), }
     &'a str { Value::Text(Cow::Borrowed(text)) => Some(text), }
     String { Value::Text(text) => Some(text.into_owned()), }

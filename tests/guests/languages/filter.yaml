@@ -14,7 +14,7 @@ tests:
       huge: uint64
       single: float32
       double: float64
-      price: decimal(38,4)
+      price: decimal(38,8)
       name: text
       blob: bytes
       doc: json
@@ -30,7 +30,7 @@ tests:
           huge: 18446744073709551615
           single: 0.1
           double: 0.1
-          price: 1234567890123456789012345678901234.0001
+          price: 123456789012345678901234567890.00000001
           name: "żółw 🐢"
           blob: "0x00ff80"
           doc: '{"a": 1.10}'
@@ -45,7 +45,7 @@ tests:
           huge: 1
           single: -inf
           double: 1e-300
-          price: -0.0500
+          price: -0.05000000
           name: ""
           blob: "0x"
           doc: "null"
@@ -61,7 +61,7 @@ tests:
           huge: 18446744073709551614
           single: 0.2
           double: 0.05
-          price: -1234567890123456789012345678901234.0001
+          price: -123456789012345678901234567890.00000001
           name: "żółw 🐢✓"
           blob: "0x80ff00"
           doc: '[{"a": 1.10}]'
@@ -75,7 +75,7 @@ tests:
           huge: 0
           single: -inf
           double: 5e-301
-          price: 0.0500
+          price: 0.05000000
           name: "✓"
           blob: "0x"
           doc: "[null]"

@@ -71,15 +71,18 @@ impl Check {
         let plan = weir_manifest::load(path)?;
         manifests::refuse_twin(&plan, earlier)?;
         earlier.push(plan.clone());
-        let logic = plugins.logic(&plan.logic).await?;
+        let logic = plugins.inward_logic(&plan.logic).await?;
         if self.connect {
             return assemble::check(&plan, &logic, &self.state.folder(path)).await;
         }
         assemble::check_properties(&plan)?;
-        if !matches!(plan.source.value, SourcePlan::File(_)) || assemble::reads_a_pipe(&plan) {
+        if !matches!(plan.source.value, SourcePlan::File(_))
+            || assemble::reads_a_pipe(&plan.source.value)
+        {
             return Ok(Report::default());
         }
-        match weir_engine::check(&plan, &*assemble::source(&plan), &logic, None).await {
+        match weir_engine::check(&plan, &*assemble::source(&plan.source.value), &logic, None).await
+        {
             // The fault is in the data, which need not be in place yet.
             Err(error) if error.place.is_none() => {
                 Ok(Report { warnings: vec![error.at(&plan.source.place)], ..Report::default() })

@@ -95,27 +95,29 @@ impl Dev {
         };
         tokio::select! {
             never = follow => never,
-            ended = run::run(&self.path, &state, Until::Stopped), if self.load => ended,
+            ended = run::run(&self.path, &state, Until::Stopped, true), if self.load => ended,
             _ = tokio::signal::ctrl_c(), if !self.load => Ok(0),
         }
     }
 
     /// Returns 1 if a test fails.
     async fn round(&self, session: &mut Session) -> Result<u8> {
-        let began = Instant::now();
+        let (began, gone) = (Instant::now(), session.look_again());
         session.watch([self.path.clone()]);
-        let Suite { logic: plan, cases, .. } = weir_manifest::load_tests(&self.path)?;
+        let suite = weir_manifest::load_tests(&self.path)?;
+        let Suite { logic: plan, cases, unset, .. } = &suite;
+        unset.iter().for_each(console::warn);
         session.watch(
             plan.plugins()
                 .filter_map(|it| Some(it.path.parent()?.join(weir_toolchain::DESCRIPTION))),
         );
-        session.workbench = Workbench::of(&plan)?;
+        session.workbench = Workbench::of(plan)?;
         session.watch(session.workbench.sources());
-        let built = session.workbench.build().await;
+        let built = session.workbench.build(&gone).await;
         session.watch(plan.plugins().map(|it| it.path.clone()));
         built?;
         let (sample, logic) =
-            (self.sample(session).await?, session.plugins.logic(&plan.inward()).await?);
+            (self.sample(&suite, session).await?, session.plugins.logic(&plan.inward()).await?);
         let trial = Trial::twice(&logic, &sample).await?;
 
         let comparison = Comparison { now: &trial, earlier: session.last.as_ref() };
@@ -125,7 +127,10 @@ impl Dev {
             .iter()
             .for_each(|it| console::warn(&session.workbench.locate(Error::rejected(it))));
         trial.impurity.iter().for_each(console::warn);
-        preview(&plan, &trial, &session.plugins).await?;
+        if let Err(error) = preview(plan, &trial, &session.plugins).await {
+            let error = error.within("in a preview, which sends no request and writes no file");
+            console::warn(&session.workbench.locate(error));
+        }
         console::print(format_args!(
             "{} ({:.2} s)",
             console::trials::tally(&trial),
@@ -137,7 +142,7 @@ impl Dev {
         session.last = Some(trial);
 
         let mut outcomes = Vec::new();
-        for case in &cases {
+        for case in cases {
             outcomes.push(test::judge(case, &logic, &session.workbench).await?);
         }
         if !outcomes.is_empty() {
@@ -147,12 +152,12 @@ impl Dev {
     }
 
     /// The one that is named, or else one that is kept in the state folder, so the source is read only once.
-    async fn sample(&self, session: &mut Session) -> Result<Sample> {
+    async fn sample(&self, suite: &Suite, session: &mut Session) -> Result<Sample> {
         let name = PathBuf::from(self.path.file_name().unwrap_or_default()).with_extension("jsonl");
         let kept = self.state.folder(&self.path).join("samples").join(name);
         let wants_new = (self.record || self.sampling.names_tables()) && !session.has_recorded;
         if self.sampling.sample.is_none() && (wants_new || !kept.exists()) {
-            let sample = self.sampling.take(&self.path, self.rows.get()).await?;
+            let sample = self.sampling.take(suite, self.rows.get()).await?;
             Recording::create(&kept)?.append(&SampleWriter::default().write(&sample)?)?;
             console::print(format_args!(
                 "Recorded {} in {}; `--record` takes a new one.",
@@ -172,6 +177,14 @@ impl Session {
     fn watch(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
         self.seen.extend(paths.into_iter().map(|path| (path.clone(), workbench::modified(&path))));
         self.watcher.set(self.seen.keys());
+    }
+
+    /// Returns the files that have gone since the last look.
+    fn look_again(&mut self) -> Vec<PathBuf> {
+        let earlier = std::mem::take(&mut self.seen);
+        self.watch(earlier.keys().cloned().chain(self.workbench.sources()));
+        let is_gone = |(path, seen): &(PathBuf, Option<_>)| seen.is_some() && !path.exists();
+        earlier.into_iter().filter(is_gone).map(|(path, _)| path).collect()
     }
 
     /// A folder wakes the watcher for anything put in it, and only a new source counts.

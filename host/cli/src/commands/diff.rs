@@ -42,10 +42,12 @@ pub(crate) struct Diff {
 
 impl Diff {
     pub(crate) async fn execute(&self) -> Result<u8> {
-        let current = weir_manifest::load_tests(&self.path)?.logic.inward();
+        let suite = weir_manifest::load_tests(&self.path)?;
+        suite.unset.iter().for_each(console::warn);
+        let current = suite.logic.inward();
         let (candidate, plugins) = (self.candidate(current.clone())?, Plugins::default());
         let logics = (plugins.logic(&current).await?, plugins.logic(&candidate).await?);
-        let sample = self.sampling.take(&self.path, self.rows.get()).await?;
+        let sample = self.sampling.take(&suite, self.rows.get()).await?;
         let (old, new) =
             (Trial::once(&logics.0, &sample).await?, Trial::twice(&logics.1, &sample).await?);
         let comparison = Comparison { now: &new, earlier: Some(&old) };

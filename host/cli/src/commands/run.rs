@@ -40,16 +40,14 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) async fn execute(&self) -> Result<u8> {
-        run(
-            &self.path,
-            &self.state.folder(&self.path),
-            if self.once { Until::End } else { Until::Stopped },
-        )
-        .await
+        let until = if self.once { Until::End } else { Until::Stopped };
+        let lasting = self.path.is_dir() && !self.once;
+        run(&self.path, &self.state.folder(&self.path), until, lasting).await
     }
 }
 
-pub(crate) async fn run(path: &Path, state: &Path, until: Until) -> Result<u8> {
+/// If `lasting`, a pipeline that fails waits for its files to change.
+pub(crate) async fn run(path: &Path, state: &Path, until: Until, lasting: bool) -> Result<u8> {
     let (began, stop) = (Instant::now(), CancellationToken::new());
     let listen = |kind| signal(kind).map_err(Error::fatal);
     let (mut terminate, mut interrupt) =
@@ -65,7 +63,7 @@ pub(crate) async fn run(path: &Path, state: &Path, until: Until) -> Result<u8> {
             .help("nothing is lost: the next run goes on from the checkpoint")
     };
     let outcomes = tokio::select! {
-        outcomes = supervise(path, state, until, &stop) => outcomes?,
+        outcomes = supervise(path, state, until, lasting, &stop) => outcomes?,
         error = impatience => return Err(error),
     };
     if until != Until::Served {
@@ -84,11 +82,10 @@ async fn supervise(
     path: &Path,
     state: &Path,
     until: Until,
+    lasting: bool,
     stop: &CancellationToken,
 ) -> Result<Vec<Outcome>> {
     let plugins = Arc::new(Plugins::in_state(state));
-    let lasting = path.is_dir() && until == Until::Stopped;
-
     let mut paths = manifests::list(path)?;
     manifests::refuse_twins(&paths)?;
     let (mut running, mut stops) = (JoinSet::new(), BTreeMap::<PathBuf, CancellationToken>::new());

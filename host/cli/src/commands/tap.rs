@@ -45,7 +45,9 @@ impl Tap {
     pub(crate) async fn execute(&self) -> Result<u8> {
         let suite = weir_manifest::load_tests(&self.path)?;
         self.check(&suite)?;
-        let rate = self.rate.unwrap_or(if self.record.is_some() { 10_000 } else { 20 });
+        // In mid-chain, each change that is taken goes through the filters again.
+        let is_fast = self.record.is_some() && !matches!(self.stage, Stage::Filtered(1..));
+        let rate = self.rate.unwrap_or(if is_fast { 10_000 } else { 20 });
         let tap = weir_engine::Tap { stage: self.stage, tables: self.table.clone(), rate };
         let stream = taps::connect(&self.state.folder(&self.path), &suite.name, &tap).await?;
         let mut record = self.record.as_deref().map(Recording::create).transpose()?;
@@ -54,8 +56,8 @@ impl Tap {
         let watch = async {
             for number in 0_u64.. {
                 let ended = || {
-                    Error::fatal(format!("pipeline `{}` has stopped or restarted", suite.name))
-                        .help("tap it again once it runs")
+                    Error::fatal(format!("pipeline `{}` has ended the tap", suite.name))
+                        .help("it has stopped or restarted, or else its log says why")
                 };
                 let line = lines.next_line().await.map_err(Error::fatal)?.ok_or_else(ended)?;
                 if number == 0 {

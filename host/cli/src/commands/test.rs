@@ -51,6 +51,7 @@ impl Test {
         if suite.cases.is_empty() {
             return Ok(Vec::new());
         }
+        suite.unset.iter().for_each(console::warn);
         let plan = suite.logic.inward();
         let workbench = Workbench::of(&plan)?;
         workbench.warn_if_stale();

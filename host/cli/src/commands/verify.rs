@@ -21,7 +21,7 @@ impl Verify {
     pub(crate) async fn execute(&self) -> Result<u8> {
         let parts = self.subject.load()?;
         let Parts { plan, source, loader } = &parts;
-        let logic = self.subject.plugins().logic(&plan.logic).await?;
+        let logic = self.subject.plugins().logic(&plan.logic.inward()).await?;
         let comparisons =
             Verification { name: &plan.name, source: &**source, loader: loader.clone(), logic }
                 .run()

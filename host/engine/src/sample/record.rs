@@ -1,10 +1,10 @@
-//! Takes a sample from a source. It claims nothing and acknowledges nothing, so no pipeline notices.
+//! Takes a sample from a source. It claims nothing and acknowledges nothing.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::sync::mpsc::Receiver;
 use tokio_util::task::AbortOnDropHandle;
-use weir_manifest::{OnError, Plan, TableSet};
+use weir_manifest::{LogicPlan, OnError, Suite, TableSet};
 use weir_model::{
     Assignment, Content, Converter, CopyMethod, CopyRequest, Event, Outlet, Reader, Result, Schema,
     Segment, Source, SourceTable, TableName,
@@ -26,7 +26,7 @@ const MAX_TABLES: usize = 20;
 /// The first `count` rows of a database's tables, or the first `count` changes to each table in a log.
 /// With no `converter`, that is the log's first `count` messages.
 pub async fn record(
-    plan: &Plan,
+    suite: &Suite,
     source: &dyn Source,
     converter: Option<Arc<dyn Converter>>,
     named: Option<&TableSet>,
@@ -35,7 +35,7 @@ pub async fn record(
     let opened = source.open(None).await?;
     let mut taken = Taken { sample: Sample::default(), counts: BTreeMap::new(), named, count };
     if let Some(tables) = &opened.tables {
-        for schema in choose(plan, tables, named) {
+        for schema in choose(&suite.logic, tables, named) {
             let method = if schema.key.is_empty() {
                 CopyMethod::Whole
             } else {
@@ -53,10 +53,10 @@ pub async fn record(
         }
         return Ok(taken.sample);
     }
-    let logic = Logic::new(&plan.logic, Plugins { converter, ..Plugins::default() });
+    let logic = Logic::new(&suite.logic, Plugins { converter, ..Plugins::default() });
     let policy = Arc::new(Policy::new(OnError::DeadLetter, &Stored::default(), false));
     let (conversion, mut turns) =
-        (Conversion::new(&plan.name, policy, plan.limits.message), Turns::default());
+        (Conversion::new(&suite.name, policy, MAX_BYTES), Turns::default());
     let mut glimpse = Glimpse::new(opened.reader, Assignment::once(Vec::new()));
     while taken.sample.messages.len() < count
         && let Some(segment) = glimpse.next().await?
@@ -103,14 +103,18 @@ impl Glimpse {
 }
 
 /// The tables that are named, or else those that the logic does something to, or else any.
-fn choose<'a>(plan: &Plan, tables: &'a [SourceTable], named: Option<&TableSet>) -> Vec<&'a Schema> {
+fn choose<'a>(
+    plan: &LogicPlan,
+    tables: &'a [SourceTable],
+    named: Option<&TableSet>,
+) -> Vec<&'a Schema> {
     let all = || tables.iter().map(|it| &*it.schema);
     if let Some(named) = named {
         return all().filter(|it| named.contains(&it.name)).collect();
     }
     let is_changed = |table: &&Schema| {
-        plan.logic.filters.iter().any(|it| it.tables.contains(&table.name))
-            || plan.logic.rules.iter().any(|it| it.pattern.value.matches(&table.name))
+        plan.filters.iter().any(|it| it.tables.contains(&table.name))
+            || plan.rules.iter().any(|it| it.pattern.value.matches(&table.name))
     };
     let is_any_changed = all().any(|it| is_changed(&it));
     all().filter(|it| !is_any_changed || is_changed(it)).take(MAX_TABLES).collect()

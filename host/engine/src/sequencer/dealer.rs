@@ -192,7 +192,7 @@ impl Dealer<'_> {
     fn clear(&mut self, op: &'static str, stamp: Stamp) -> Result<()> {
         if self.output.mode == Mode::Append {
             self.mark_gap(stamp)?;
-            return self.mark(op, stamp);
+            return self.mark(op, stamp, self.provenance());
         }
         self.ledger.check_clear(&self.output.route)?;
         self.delete_all(stamp, None);
@@ -208,18 +208,21 @@ impl Dealer<'_> {
 
     fn mark_gap(&mut self, stamp: Stamp) -> Result<()> {
         match std::mem::take(&mut self.checkpoint().gap) && self.output.mode == Mode::Append {
-            true => self.mark("gap", stamp),
+            // It has no position, or a loader would take the change after it for a repeat.
+            true => self.mark(
+                "gap",
+                stamp,
+                Provenance { ordinals: Ordinals::default(), ..self.provenance() },
+            ),
             false => Ok(()),
         }
     }
 
-    fn mark(&mut self, op: &'static str, stamp: Stamp) -> Result<()> {
+    fn mark(&mut self, op: &'static str, stamp: Stamp, provenance: Provenance) -> Result<()> {
         let marker =
             mode::marker(self.output, op, stamp, self.origin, &mut self.checkpoint().sequence)?;
-        self.delivery.push(
-            stamp.order,
-            Write::Changes(Batch { provenance: Some(self.provenance()), ..marker }),
-        );
+        self.delivery
+            .push(stamp.order, Write::Changes(Batch { provenance: Some(provenance), ..marker }));
         Ok(())
     }
 

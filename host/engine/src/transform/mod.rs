@@ -229,7 +229,7 @@ impl Transform {
         Ok((applied.collect::<Result<_>>()?, doubts))
     }
 
-    /// Returns what the filters make of rows, for each output.
+    /// Returns what the filters make of rows, for each output, unless one of them is blind.
     async fn filter(&self, input: Emitted) -> Result<Vec<Emitted>> {
         let mut flows = vec![input];
         for Stage { filters, place } in &self.stages {
@@ -247,6 +247,9 @@ impl Transform {
                     emitted.trace.merge(&flow.trace);
                     flows.push(emitted);
                 }
+            }
+            if flows.iter().any(|it| it.trace.blind) {
+                break;
             }
         }
         Ok(flows)

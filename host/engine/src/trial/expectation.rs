@@ -25,6 +25,13 @@ pub fn mismatches(case: &Case, trial: &Trial) -> Result<Vec<Mismatch>> {
                     .at(&name.place)
             })?;
         let schema = &trial.tables[trial.tables.len() - 1 - found];
+        if trial.half_emptied.contains(&schema.name) {
+            return Err(Error::invalid(
+                "a test cannot follow a truncate under `scope` or `soft-delete`",
+            )
+            .help("leave the truncate out of its input")
+            .at(&name.place));
+        }
         let mut expected: Vec<_> =
             rows.iter().map(|row| normalise(row, schema)).collect::<Result<_>>()?;
         // A row that says more is harder to match, so it chooses first.

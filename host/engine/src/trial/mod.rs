@@ -5,10 +5,10 @@ mod expectation;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use expectation::{Mismatch, mismatches};
-use weir_manifest::OnError;
+use weir_manifest::{Mode, OnError};
 use weir_model::{
     Batch, Bookmark, Change, Content, Error, Event, Literal, Message, Messages, Ordinals, Origin,
-    Provenance, Result, Schema, Transaction, TransactionId, Write,
+    Provenance, Result, Schema, TableName, Transaction, TransactionId, Write,
 };
 
 use crate::{
@@ -33,6 +33,8 @@ pub struct Trial {
     pub writes: Vec<Write>,
     /// Says what came out differently the second time, if anything did.
     pub impurity: Option<Error>,
+    /// Tables in which a truncate leaves rows, by its scope or as soft deletes.
+    half_emptied: Vec<TableName>,
 }
 
 /// What became of one source change, or of a message that gave none.
@@ -194,9 +196,20 @@ impl Run<'_> {
         let batch = match event {
             Event::Changes(batch) | Event::Copied(batch, _) => batch,
             Event::Truncate(schema, stamp) => {
-                let truncate = |schema| Edit { schema, old: None, new: None };
-                let outputs =
-                    transform.outputs.iter().map(|it| truncate(it.table.clone())).collect();
+                let (truncate, mut outputs) =
+                    (|schema| Edit { schema, old: None, new: None }, Vec::new());
+                for output in &transform.outputs {
+                    if output.mode == Mode::Append {
+                        let marker =
+                            mode::marker(output, "truncate", stamp, origin, &mut self.sequence)?;
+                        outputs.extend(marker.changes.iter().map(|it| Edit::new(&marker, it)));
+                        continue;
+                    }
+                    if output.mode == Mode::SoftDelete || !output.scope.is_empty() {
+                        self.trial.half_emptied.push(output.table.name.clone());
+                    }
+                    outputs.push(truncate(output.table.clone()));
+                }
                 self.note(
                     origin,
                     stamp.transaction,

@@ -1,9 +1,10 @@
 //! `allow.http`, and the `http` interface. A URL may be a secret, so no message has more of one than
 //! its host and port.
 
-use std::{error::Error as _, sync::Arc};
+use std::error::Error as _;
 
-use reqwest::{Client, Method, header::HOST, redirect::Policy};
+use bytes::Bytes;
+use reqwest::{Client, Method, header::LOCATION, redirect::Policy};
 use url::Url;
 use weir_manifest::{Endpoint, PluginPlan};
 use weir_model::{Error, Result};
@@ -18,6 +19,9 @@ use crate::{
 };
 
 const MAX_REDIRECTS: usize = 10;
+const MAX_HEADERS: usize = 256;
+/// These do not follow a redirect to another server.
+const CREDENTIALS: [&str; 3] = ["authorization", "cookie", "proxy-authorization"];
 
 pub(super) fn check(plan: &PluginPlan, need: Need) -> Result<()> {
     match need == Need::Yes && plan.grants.http.is_empty() {
@@ -29,7 +33,7 @@ pub(super) fn check(plan: &PluginPlan, need: Need) -> Result<()> {
 }
 
 pub(crate) struct Http {
-    granted: Arc<[Endpoint]>,
+    granted: Vec<Endpoint>,
     /// `None` if nothing is granted.
     client: Option<Client>,
     max_body: usize,
@@ -37,47 +41,57 @@ pub(crate) struct Http {
 
 impl Http {
     pub(crate) fn new(plan: &PluginPlan) -> Result<Self> {
-        let granted: Arc<[Endpoint]> = plan.grants.http.as_slice().into();
-        let allowed = granted.clone();
-        let redirects = Policy::custom(move |attempt| match admit(&allowed, attempt.url()) {
-            Ok(_) if attempt.previous().len() > MAX_REDIRECTS => {
-                attempt.error("there are too many")
-            }
-            Ok(_) => attempt.follow(),
-            Err(refusal) => attempt.error(refusal),
-        });
+        let granted = plan.grants.http.clone();
         let client = (!granted.is_empty()).then(|| {
             #[expect(deprecated, reason = "the database drivers use it too")]
             drop(rustls::crypto::ring::default_provider().install_default());
             let agent = concat!("weir/", env!("CARGO_PKG_VERSION"));
-            Client::builder().redirect(redirects).referer(false).user_agent(agent).build()
+            Client::builder().redirect(Policy::none()).user_agent(agent).build()
         });
         let client = client.transpose().map_err(|error| Error::misconfigured(cause(error)))?;
         Ok(Self { granted, client, max_body: plan.memory / 2 })
     }
 
-    async fn send(
-        &self,
-        Request { method, url, headers, body }: Request,
-    ) -> Result<Response, Refusal> {
-        let url =
+    async fn send(&self, request: Request) -> Result<Response, Refusal> {
+        let Request { method, url, mut headers, body } = request;
+        let (method, body) = (vet(&method, &headers)?, Bytes::from(body));
+        let mut url =
             Url::parse(&url).map_err(|error| Fatal(format!("the URL cannot be used: {error}")))?;
-        let endpoint = admit(&self.granted, &url).map_err(Fatal)?;
-        // A server that is granted could be asked by these to reach one that is not.
-        let method = method.to_uppercase().parse().ok().filter(|it| it != Method::CONNECT);
-        let names_host = headers.iter().any(|(name, _)| name.eq_ignore_ascii_case(HOST.as_str()));
-        let (Some(client), Some(method), false) = (&self.client, method, names_host) else {
-            return Err(Fatal("a request cannot have that method, or a `host` header".to_owned()));
-        };
-        let failed = |error: reqwest::Error| {
-            let refusal = if error.is_builder() || error.is_redirect() { Fatal } else { Retry };
-            refusal(format!("the request to {endpoint} failed: {}", cause(error)))
-        };
-        let request = client.request(method, url).body(body);
-        let request = headers.into_iter().fold(request, |it, (name, value)| it.header(name, value));
-        let mut response = request.send().await.map_err(failed)?;
+        for _ in 0..=MAX_REDIRECTS {
+            let (client, endpoint) = self.admit(&url)?;
+            let request = client.request(method.clone(), url.clone()).body(body.clone());
+            let request = headers.iter().fold(request, |it, (name, value)| it.header(name, value));
+            let response = request.send().await.map_err(|error| failure(&endpoint, error))?;
+            let Some(next) = redirect(&method, &response) else {
+                return self.read(response, &endpoint).await;
+            };
+            if next.origin() != url.origin() {
+                headers.retain(|(name, _)| {
+                    !CREDENTIALS.iter().any(|it| name.eq_ignore_ascii_case(it))
+                });
+            }
+            url = next;
+        }
+        Err(Fatal(format!("the request was redirected over {MAX_REDIRECTS} times")))
+    }
+
+    fn admit(&self, url: &Url) -> Result<(&Client, Endpoint), Refusal> {
+        let endpoint = Endpoint::of(url).ok_or_else(|| {
+            Fatal("the URL does not start with `http://` or `https://`".to_owned())
+        })?;
+        match self.client.as_ref().filter(|_| self.granted.contains(&endpoint)) {
+            Some(client) => Ok((client, endpoint)),
+            None => Err(Fatal(format!("{endpoint} is not in the plugin's `allow.http`"))),
+        }
+    }
+
+    async fn read(
+        &self,
+        mut response: reqwest::Response,
+        endpoint: &Endpoint,
+    ) -> Result<Response, Refusal> {
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+        while let Some(chunk) = response.chunk().await.map_err(|error| failure(endpoint, error))? {
             body.extend_from_slice(&chunk);
             if body.len() > self.max_body {
                 return Err(Fatal(format!(
@@ -92,13 +106,30 @@ impl Http {
     }
 }
 
-fn admit(granted: &[Endpoint], url: &Url) -> Result<Endpoint, String> {
-    let endpoint =
-        Endpoint::of(url).ok_or("the URL does not start with `http://` or `https://`")?;
-    match granted.contains(&endpoint) {
-        true => Ok(endpoint),
-        false => Err(format!("{endpoint} is not in the plugin's `allow.http`")),
-    }
+/// By CONNECT or a `host` header, a server that is granted could be asked to reach one that is not.
+fn vet(method: &str, headers: &[(String, String)]) -> Result<Method, Refusal> {
+    let method = method.to_uppercase().parse().ok().filter(|it| it != Method::CONNECT);
+    let names_host = headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("host"));
+    method.filter(|_| !names_host && headers.len() <= MAX_HEADERS).ok_or_else(|| {
+        Fatal(format!(
+            "a request cannot have that method, a `host` header, or over {MAX_HEADERS} headers"
+        ))
+    })
+}
+
+/// A client's usual way with 301 to 303 is to GET, and its success would pass for that of the write.
+fn redirect(method: &Method, response: &reqwest::Response) -> Option<Url> {
+    let is_followed = matches!(
+        (response.status().as_u16(), method.is_safe()),
+        (307 | 308, _) | (301..=303, true)
+    );
+    let location = response.headers().get(LOCATION).filter(|_| is_followed)?;
+    response.url().join(location.to_str().ok()?).ok()
+}
+
+fn failure(endpoint: &Endpoint, error: reqwest::Error) -> Refusal {
+    let refusal = if error.is_builder() { Fatal } else { Retry };
+    refusal(format!("the request to {endpoint} failed: {}", cause(error)))
 }
 
 fn cause(error: reqwest::Error) -> String {

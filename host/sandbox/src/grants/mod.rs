@@ -10,13 +10,13 @@ use weir_model::Result;
 
 use crate::Inventory;
 
-/// Reports the grants that the plugin's imports show to be missing.
+/// Reports the grants that the plugin's imports show to be missing, and those that cannot be given.
 pub(crate) fn check(plan: &PluginPlan, inventory: &Inventory) -> Result<()> {
     if !plan.grants.is_trial {
         http::check(plan, inventory.http)?;
         dirs::check(plan, inventory.dirs);
     }
-    Ok(())
+    wasi(plan).map(drop)
 }
 
 /// No grant opens a socket.

@@ -8,7 +8,7 @@ use super::{
     bindings::weir::plugin::{rows, types},
     start, with_columns, with_state,
 };
-use crate::{Batch, Change, Config, Loader, Operation, Position, Record, Table};
+use crate::{Batch, Change, Config, Error, Loader, Operation, Position, Record, Table};
 
 #[allow(unsafe_code, clippy::all)]
 pub mod bindings {
@@ -52,11 +52,11 @@ impl<L: Loader> Guest for Plugin<L> {
     }
 
     fn load(table: types::Table, prepared: Vec<u8>) -> Result<(), types::Error> {
-        with_state(|loader: &mut L| loader.load(&table.into(), prepared))
+        with_state(|loader: &mut L| loader.load(&table.into(), prepared).map_err(Error::or_fatal))
     }
 
     fn flush() -> Result<(), types::Error> {
-        with_state(L::flush)
+        with_state(|loader: &mut L| loader.flush().map_err(Error::or_fatal))
     }
 }
 

@@ -23,6 +23,8 @@ pub mod bindings {
     wit_bindgen::generate!({ world: "filter-plugin", pub_export_macro: true, export_macro_name: "export_filter" });
 }
 
+const NUMBER: &str = "number";
+
 thread_local! {
     /// A static cannot be generic, so this holds whatever the one exported role keeps.
     static STATE: RefCell<Box<dyn Any>> = RefCell::new(Box::new(()));
@@ -121,6 +123,7 @@ impl From<types::Column> for Field {
             ColumnType::Time(digits) => Type::Time { digits },
             ColumnType::Datetime(digits) => Type::DateTime { digits },
             ColumnType::Timestamp(digits) => Type::Timestamp { digits },
+            ColumnType::Other(name) if name == NUMBER => Type::Number,
             ColumnType::Other(name) => Type::Other(name),
         };
         Self { name, ty, nullable, volatile }
@@ -147,6 +150,7 @@ impl From<Field> for types::Column {
             Type::Time { digits } => ColumnType::Time(digits),
             Type::DateTime { digits } => ColumnType::Datetime(digits),
             Type::Timestamp { digits } => ColumnType::Timestamp(digits),
+            Type::Number => ColumnType::Other(NUMBER.to_owned()),
             Type::Other(name) => ColumnType::Other(name),
         };
         Self { name, kind, nullable, volatile }

@@ -1,4 +1,5 @@
 #include <assert.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "weir.h"
@@ -30,10 +31,10 @@ void *weir_declare(weir_table *input) {
     return it;
 }
 
-#define UPDATE(name, kind, type, changed)                                                  \
-    do {                                                                                   \
-        weir_column *column = weir_find(input, name);                                      \
-        type it;                                                                           \
+#define UPDATE(name, kind, type, changed)                                                                      \
+    do {                                                                                                       \
+        weir_column *column = weir_find(input, name);                                                          \
+        type it;                                                                                               \
         if (weir_has(row, column) && weir_get_##kind(row, column, &it)) weir_set_##kind(row, column, changed); \
     } while (0)
 
@@ -96,6 +97,9 @@ bool weir_apply(void *state, weir_row *row) {
     if (!strcmp(input->name, "every")) {
         every(input, row);
     } else {
+        // WASI's own memory must outlast each batch's.
+        fputs(" ", stdout);
+        fflush(stdout);
         UPDATE("note", text, weir_str, wrap("", it, "/c"));
     }
     return true;

@@ -28,7 +28,8 @@ func init() {
 		}
 		_, err := table.Index("note")
 		return func(row *weir.Row) (bool, error) {
-			row.UpdateText("note", func(it string) string { return it + "/go" })
+			row.UpdateText("note", func(it string) string { return it + "/" })
+			row.UpdateText("NOTE", func(it string) string { return it + "go" })
 			return true, nil
 		}, err
 	})

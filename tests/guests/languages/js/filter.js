@@ -7,7 +7,7 @@ export default class Conformance {
     if (table.name === "users") {
       table.output.name = "people";
       table.output.remove("secret");
-      table.output.add("domain", "text");
+      table.output.copy("email", "domain");
       this.tags = table.addOutput("tags");
       this.tags.copy("id");
       this.tags.add("tag", "text");
@@ -20,7 +20,7 @@ export default class Conformance {
   apply(row) {
     if (this.table === "users") return this.user(row);
     if (this.table === "every") this.every(row);
-    else row.update("note", (it) => `${it}/js`);
+    else ["/", "js"].forEach((end) => row.update("note", (it) => it + end));
     return true;
   }
 
@@ -42,9 +42,8 @@ export default class Conformance {
   }
 
   user(row) {
-    const [, domain] = (row.get("EMAIL") ?? "").split("@");
-    if (domain) row.set("domain", domain);
-    else row.set("email", null);
+    row.update("domain", (it) => it.split("@")[1] ?? null);
+    if (!row.get("EMAIL")?.includes("@")) row.set("email", null);
     for (const tag of row.get("tags")?.split(" ") ?? []) row.emit(this.tags, { tag });
     const flag = row.get("flag");
     if (flag === 6) throw new Fatal("no more");

@@ -11,7 +11,7 @@ class Conformance:
         if table.name == "users":
             table.output.name = "people"
             table.output.remove("secret")
-            table.output.add("domain", "text")
+            table.output.copy("email", "domain")
             self.tags = table.add_output("tags")
             self.tags.copy("id")
             self.tags.add("tag", "text")
@@ -20,7 +20,8 @@ class Conformance:
             table.column("note")
 
     def trail(self, row):
-        row.update("note", lambda it: it + "/python")
+        row.update("note", lambda it: it + "/")
+        row.update("NOTE", lambda it: it + "python")
         return True
 
     def every(self, row):
@@ -40,10 +41,8 @@ class Conformance:
         return True
 
     def user(self, row):
-        _, at, domain = (row["EMAIL"] or "").partition("@")
-        if at:
-            row["domain"] = domain
-        else:
+        row.update("domain", lambda it: it.partition("@")[2] or None)
+        if "@" not in (row["EMAIL"] or ""):
             row["email"] = None
         for tag in (row["tags"] or "").split():
             row.emit(self.tags, {"tag": tag})

@@ -18,7 +18,7 @@ impl Converter for Verbs {
     fn convert(&self, message: &Message, changes: &mut Changes) -> Result<()> {
         let (table, text) = (&self.0, message.text()?);
         let key = |id: &str| id.parse::<i64>().map(|id| ("id", id.into()));
-        changes.set_commit_time(1_700_000_000_250_000);
+        changes.set_commit_time("2023-11-14T22:13:20.250Z".parse()?);
         match Vec::from_iter(text.split(' '))[..] {
             ["insert", id, name] => changes
                 .insert(table, &[key(id)?, ("name", name.into()), ("raw", text.as_bytes().into())]),

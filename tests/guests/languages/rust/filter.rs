@@ -39,7 +39,10 @@ impl Filter for Conformance {
         match self {
             Self::Every(suffix) => every(row, suffix)?,
             Self::Users(tags) => return user(row, *tags),
-            Self::Trail => row.update("note", |it: &str| format!("{it}/rust"))?,
+            Self::Trail => {
+                row.update("note", |it: &str| format!("{it}/"))?;
+                row.update("NOTE", |it: &str| format!("{it}rust"))?;
+            }
         }
         Ok(Verdict::Keep)
     }

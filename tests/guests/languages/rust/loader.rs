@@ -46,7 +46,12 @@ impl Loader for Lines {
         if let Some(path) = &self.path {
             return Ok(File::options().append(true).create(true).open(path)?.write_all(&lines)?);
         }
-        Request::new("POST", &self.url).header("x-from", "rust").body(lines).send()?.check().map(drop)
+        Request::new("POST", &self.url)
+            .header("x-from", "rust")
+            .body(lines)
+            .send()?
+            .check()
+            .map(drop)
     }
 }
 

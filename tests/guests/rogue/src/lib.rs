@@ -48,6 +48,10 @@ impl Guest for Rogue {
         match act {
             "sleep" => std::thread::sleep(Duration::from_secs(3600)),
             "chatter" => (0..100_000).for_each(|line| println!("line {line}")),
+            "picky" => match input.column(NOTE) {
+                Values::Packed(it) if it.data.is_empty() => return Err(Error::Reject(on.into())),
+                _ => {}
+            },
             "far-column" => drop(input.column(99)),
             "far-row" => out.emit(0, &[u32::MAX]),
             "far-table" => out.emit(7, &[]),
