@@ -86,11 +86,11 @@ install_toolchains() {
     from_conda npm nodejs
     once venv python3 -m venv "$WEIR_CACHE/python"
     once pip pip install --quiet componentize-py==0.25.1 check-jsonschema==0.40.0 ruff==0.17.8 mypy==2.5.0
-    once npm npm install --silent --prefix "$WEIR_CACHE" @bytecodealliance/componentize-js@0.23.0 esbuild@0.28.2 \
-        typescript@7.1.2 oxlint@1.99.0
+    once npm npm install --silent --prefix "$WEIR_CACHE" @bytecodealliance/componentize-js@0.23.0 \
+        @bytecodealliance/{jco@1.42.0,preview2-shim@0.31.1} esbuild@0.28.2 typescript@7.1.2 oxlint@1.99.0
     if ! { has_target wasm32-wasip2 && has_target wasm32-unknown-unknown; }; then
         [[ -d $own_sysroot ]] || rustup target add wasm32-wasip2 wasm32-unknown-unknown || build_wasm_std
-        [[ ! -d $own_sysroot ]] || export CARGO_TARGET_WASM32_{WASIP2,UNKNOWN_UNKNOWN}_RUSTFLAGS=--sysroot=$own_sysroot
+        [[ ! -d $own_sysroot ]] || export CARGO_TARGET_WASM32_{WASIP2,UNKNOWN_UNKNOWN}_RUSTFLAGS="--sysroot=$own_sysroot"
     fi
 }
 

@@ -47,6 +47,7 @@ table_impl *weir__lift_table(abi_table from) {
     for (size_t i = 0; i < from.columns.count; i++) push_column(table, from.columns.items[i], (abi_index){true, i});
     table->public.key = NEW(weir_column *, from.key.count);
     table->public.key_width = from.key.count;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a table with a key has columns.
     for (size_t i = 0; i < from.key.count; i++) table->public.key[i] = table->public.columns[from.key.items[i]];
     return table;
 }

@@ -5,6 +5,7 @@ import { SourceMap } from "node:module";
 import { dirname, join } from "node:path";
 
 import { componentize } from "@bytecodealliance/componentize-js";
+import { _addPreopen } from "@bytecodealliance/preview2-shim/filesystem";
 import { build } from "esbuild";
 
 const [entry, role, witPath, out] = process.argv.slice(2);
@@ -44,6 +45,8 @@ try {
     throw new Error("`weir/http` needs `http: true` in weir-plugin.yaml");
   }
   await writeFile(sourcePath, code);
+  // The part of ComponentizeJS that reads the world is itself sandboxed.
+  _addPreopen("/", "/");
   const { component } = await componentize({ sourcePath, witPath, disableFeatures: ["http", "fetch-event"] });
   await writeFile(out, component);
 } catch (error) {

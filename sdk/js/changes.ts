@@ -6,7 +6,7 @@ import type * as wit from "weir:plugin/types@1.0.0";
 import { Emitted } from "./cells.ts";
 import { Reject } from "./errors.ts";
 import { lowerTable, type Schema } from "./table.ts";
-import { type Cells, decoder } from "./values.ts";
+import { type Cells, decoder, own } from "./values.ts";
 
 export interface RawMessage {
   /** The topic or file. */
@@ -84,7 +84,9 @@ export class Changes {
     messages.forEach((message, index) => {
       changes.#message = index;
       changes.committed = undefined;
-      convert({ ...message, text: () => decoder.decode(message.value) }, changes);
+      const [key, value] = [message.key, message.value].map((it) => it && own(it));
+      const headers = message.headers.map(([name, it]): [string, Uint8Array] => [name, own(it)]);
+      convert({ origin: message.origin, key, value, headers, text: () => decoder.decode(value) }, changes);
     });
     changes.#tables.forEach((emitted, index) => emitted.handOver(out, index));
     return { tables: changes.#tables.map((it) => lowerTable(it.schema)), changes: changes.#found };

@@ -10,7 +10,7 @@ import { Fatal } from "./errors.ts";
 import type { Alert, Alerter, Converter, Filter, Loader, Position } from "./index.ts";
 import { Image, Row } from "./row.ts";
 import { lowerTable, Table } from "./table.ts";
-import { encoder } from "./values.ts";
+import { encoder, own } from "./values.ts";
 
 type Class<T> = new (config: unknown, table?: Table) => T;
 type Apply = Filter["apply"];
@@ -79,7 +79,7 @@ export function loader(Plugin: Class<Loader>): object {
   return {
     init: (json: string) => guard(() => void (plugin = new Plugin(JSON.parse(json)))),
     prepare: (raw: RawChanges, images: rows.Batch) => guard(() => prepare(raw, images), "reject"),
-    load: (table: wit.Table, prepared: Uint8Array) => void guard(() => plugin.load(new Table(table), prepared)),
+    load: (table: wit.Table, prepared: Uint8Array) => void guard(() => plugin.load(new Table(table), own(prepared))),
     flush: () => void guard(() => plugin.flush?.()),
   };
 }

@@ -4,7 +4,7 @@ import * as host from "weir:plugin/http@1.0.0";
 import type * as wit from "weir:plugin/types@1.0.0";
 
 import { Fatal, Retry } from "./errors.ts";
-import { encoder } from "./values.ts";
+import { encoder, own } from "./values.ts";
 
 const SHOWN_CHARACTERS = 500;
 
@@ -22,7 +22,7 @@ export class Response {
   constructor({ status, headers, body }: ReturnType<typeof host.send>) {
     this.status = status;
     this.headers = Object.fromEntries(headers);
-    this.body = body;
+    this.body = own(body);
   }
 
   text(): string {

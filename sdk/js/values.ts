@@ -26,6 +26,11 @@ export interface Kind {
 export const decoder: TextDecoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 export const encoder: TextEncoder = new TextEncoder();
 
+/** The bindings' arrays are of another realm, so `instanceof` does not know them. */
+export function own(bytes: Uint8Array): Uint8Array {
+  return new Uint8Array(bytes);
+}
+
 /** A date that remembers its digits beyond the millisecond, until it is changed. */
 class Exact extends Date {
   readonly #text: string;
@@ -48,10 +53,10 @@ function toDate(text: string): Date | string {
   return date.getUTCDate() === Number(text.slice(8, 10)) ? date : text;
 }
 
-function integers({ val }: Values): Reader {
+function integers({ tag, val }: Values): Reader {
   const wide = val as BigInt64Array | BigUint64Array;
   const halves = new Int32Array(wide.buffer, wide.byteOffset, wide.length * 2);
-  const lowest = wide instanceof BigInt64Array ? -(2 ** 21) : 0;
+  const lowest = tag === "ints" ? -(2 ** 21) : 0;
   return (row) => {
     const high = halves[row * 2 + 1];
     const value = high * 2 ** 32 + (halves[row * 2] >>> 0);
@@ -61,7 +66,8 @@ function integers({ val }: Values): Reader {
 
 function spans(values: Values): (row: number) => Uint8Array {
   const { offsets, data } = (values as Values & { tag: "packed" }).val;
-  return (row) => data.slice(offsets[row], offsets[row + 1]);
+  const all = own(data);
+  return (row) => all.slice(offsets[row], offsets[row + 1]);
 }
 
 /** One call into the engine costs as much as slicing many strings, so ASCII is decoded at once. */

@@ -140,7 +140,8 @@ fn a_missing_grant_is_reported_at_load_and_by_inspect() {
         "allow.http, as it",
         "weir:plugin/http@1.0.0",
     ]);
-    rogue("read", "open/a", "").0.once().exited(0, &["opens files, and will find none"]);
+    let web = Web::default();
+    posting(&web, &web.keys("/")).run("check p.yaml").exited(0, &["opens files, and will find none"]);
     for language in ["rust", "go", "python", "js", "c"] {
         project.write("mask.wasm", written(language, "mask"));
         assert!(

@@ -172,7 +172,7 @@ fn a_filter_that_is_no_function_of_its_row_fails_its_tests() {
         &format!("{filter}\n{tests}"),
     );
 
-    project.run("test p.yaml").exited(1, &["run twice, column `note` of shop.t had another value"]);
+    project.run("test p.yaml").exited(1, &["run twice, column `note` of t had another value"]);
 }
 
 #[test]

@@ -153,8 +153,11 @@ impl Build<'_> {
         clang.args([
             "-mexec-model=reactor",
             "-std=gnu11",
+            // Given a plain `-O2`, clang also runs any wasm-opt that it finds, which spoils backtraces.
+            "-Xclang",
             "-O2",
             "-g",
+            "-fdebug-compilation-dir=.",
             "-flto",
             "-Wall",
             "-Wl,-z,stack-size=1048576,--stack-first",

@@ -62,7 +62,7 @@ def _within(low: int, high: int) -> Callable[[int], int]:
 
 
 _INTEGER = Kind("ints", (int,), write=_within(-(2**63), 2**63))
-_DECIMAL = Kind("strings", (Decimal, int, str), Decimal, str)
+_DECIMAL = Kind("strings", (Decimal, int, str), lambda text: Decimal(text or 0), str)
 _DATETIME = Kind("strings", (date, str), _or_text(datetime.fromisoformat), str)
 _TEXT = Kind("strings", (str,))
 _KINDS = {

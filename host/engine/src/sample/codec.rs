@@ -1,7 +1,8 @@
 //! Samples as JSON lines. It is a stored format, and one that people edit.
 //!
 //! The first line has the format's number. A table's line comes before its changes, and each of those
-//! is as a manifest's `tests` write one. A column that an image leaves out is absent.
+//! is as a manifest's `tests` write one. A column that an image leaves out is absent, unless
+//! `before` has it.
 
 use std::sync::Arc;
 
@@ -153,8 +154,10 @@ impl SampleReader {
             .as_mut()
             .ok_or_else(|| Error::invalid("the change comes before any `table`"))?;
         let (schema, is_update) = (batch.schema().clone(), old.is_some());
-        let mut push = |row: Option<Row>, is_update| {
-            row.map(|row| batch.push_literals(&literals(row, &schema)?, is_update)).transpose()
+        let old = old.map(|row| literals(row, &schema, None)).transpose()?;
+        let new = new.map(|row| literals(row, &schema, old.as_deref())).transpose()?;
+        let mut push = |cells: Option<Vec<Literal>>, is_update| {
+            cells.map(|cells| batch.push_literals(&cells, is_update)).transpose()
         };
         let (old, new) = (push(old, false)?, push(new, is_update)?);
         let stamp = Stamp { transaction: 0, order: batch.changes.len() as u32 };
@@ -196,8 +199,8 @@ fn row(cells: Vec<Literal>, schema: &Schema) -> Row {
     cells.into_iter().zip(&schema.columns).filter_map(cell).collect()
 }
 
-fn literals(row: Row, schema: &Schema) -> Result<Vec<Literal>> {
-    let mut cells = vec![Literal::Absent; schema.columns.len()];
+fn literals(row: Row, schema: &Schema, earlier: Option<&[Literal]>) -> Result<Vec<Literal>> {
+    let mut cells = earlier.map_or_else(|| vec![Literal::Absent; schema.columns.len()], <[_]>::to_vec);
     for (name, json) in row {
         let text = serde_json::from_str(json.get()).unwrap_or_else(|_| Some(json.get().to_owned()));
         cells[schema.column(&name)?] = text.map_or(Literal::Null, Literal::Text);

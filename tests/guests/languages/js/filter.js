@@ -26,6 +26,7 @@ export default class Conformance {
 
   every(row) {
     const negate = (it) => (it.startsWith("-") ? it.slice(1) : `-${it}`);
+    row.update("id", (it) => it + 0);
     row.update("yes", (it) => !it);
     row.update("big", (it) => BigInt(it) + 1n);
     row.update("huge", (it) => BigInt(it) - 1n);

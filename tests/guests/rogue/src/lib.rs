@@ -46,6 +46,7 @@ impl Guest for Rogue {
             |offsets, data| out.set(0, NOTE, &[0], &Values::Packed(PackedValues { offsets, data }));
         out.emit(0, &rows);
         match act {
+            _ if rows.is_empty() => {}
             "sleep" => std::thread::sleep(Duration::from_secs(3600)),
             "chatter" => (0..100_000).for_each(|line| println!("line {line}")),
             "picky" => match input.column(NOTE) {
