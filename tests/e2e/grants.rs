@@ -141,7 +141,9 @@ fn a_missing_grant_is_reported_at_load_and_by_inspect() {
         "weir:plugin/http@1.0.0",
     ]);
     let web = Web::default();
-    posting(&web, &web.keys("/")).run("check p.yaml").exited(0, &["opens files, and will find none"]);
+    posting(&web, &web.keys("/"))
+        .run("check p.yaml")
+        .exited(0, &["opens files, and will find none"]);
     for language in ["rust", "go", "python", "js", "c"] {
         project.write("mask.wasm", written(language, "mask"));
         assert!(

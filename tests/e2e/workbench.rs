@@ -70,8 +70,7 @@ fn dev_shows_each_save_its_errors_and_its_crashes_and_writes_nothing() {
 #[test]
 fn dev_needs_no_secret_of_the_target_warns_of_a_filters_and_leaves_a_pipe_alone() {
     let project = Project::default();
-    let rules =
-        "converter: csv\nfilters: [{plugin: mask_email.wasm, config: {columns: ['${MASKED}']}}]";
+    let rules = "converter: csv\nfilters: [{plugin: mask_email.wasm, config: {columns: ['${MASKED}']}}]\ntables: [{match: t, key: [id]}]";
     let loader = "{type: postgres, url: '${TARGET}'}";
     project.write("t.csv", "id,unset\n1,ada@example.com\n");
     project.manifest("{type: file, path: t.csv}", loader, rules);
@@ -179,12 +178,13 @@ fn a_filter_that_is_no_function_of_its_row_fails_its_tests() {
 fn a_filter_that_takes_an_absent_cell_for_a_value_cannot_reject_the_change() {
     let project = Project::default();
     let sample = r#"{"table":{"database":"d","name":"t","columns":{"id":"int32","note":"text","n":"int32"},"key":["id"]}}
+{"insert":{"id":1,"note":"one","n":1}}
 {"update":{"n":2},"before":{"id":1}}"#;
     project.write("sample.jsonl", sample);
     let filter = "filters: [{plugin: rogue.wasm, config: {act: picky}}]";
     project.manifest("{type: mysql, url: 'mysql://127.0.0.1:1/shop'}", project.sqlite(), filter);
 
-    project.run("dev p.yaml --once --sample sample.jsonl").printed(&["1 passed"]).succeeded();
+    project.run("dev p.yaml --once --sample sample.jsonl").printed(&["2 passed"]).succeeded();
 }
 
 #[test]

@@ -182,7 +182,12 @@ impl Ended {
     #[track_caller]
     pub fn printed(self, words: &[&str]) -> Self {
         for word in words {
-            assert!(self.stdout.contains(word), "`{word}` is not in:\n{}\nwith the log:\n{}", self.stdout, self.stderr);
+            assert!(
+                self.stdout.contains(word),
+                "`{word}` is not in:\n{}\nwith the log:\n{}",
+                self.stdout,
+                self.stderr
+            );
         }
         self
     }

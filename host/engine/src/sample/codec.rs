@@ -200,7 +200,8 @@ fn row(cells: Vec<Literal>, schema: &Schema) -> Row {
 }
 
 fn literals(row: Row, schema: &Schema, earlier: Option<&[Literal]>) -> Result<Vec<Literal>> {
-    let mut cells = earlier.map_or_else(|| vec![Literal::Absent; schema.columns.len()], <[_]>::to_vec);
+    let mut cells =
+        earlier.map_or_else(|| vec![Literal::Absent; schema.columns.len()], <[_]>::to_vec);
     for (name, json) in row {
         let text = serde_json::from_str(json.get()).unwrap_or_else(|_| Some(json.get().to_owned()));
         cells[schema.column(&name)?] = text.map_or(Literal::Null, Literal::Text);
