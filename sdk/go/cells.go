@@ -3,6 +3,7 @@ package weir
 import (
 	"reflect"
 	"slices"
+	"unsafe"
 )
 
 // Rows travel as columns. Each is fetched when it is first read, and only written cells return.
@@ -23,41 +24,40 @@ type source interface {
 	gaps(column int, kind gap) []uint32
 }
 
-// names remembers what each name stood for. Rows tend to ask in the same order, so the next one
-// is tried before the map is.
+// names remembers what each name stood for. A call is dear in WebAssembly, so a name is first looked
+// for by its address, which for a constant is the same in every row.
 type names[T any] struct {
-	met    []named[T]
-	places map[string]int
-	next   int
+	recent [recentNames]named[T]
+	all    map[string]*T
 }
+
+const recentNames = 61
 
 type named[T any] struct {
-	name  string
-	value *T
+	address *byte
+	size    int
+	value   *T
 }
 
-func (n *names[T]) get(name string) *T {
-	if n.next == len(n.met) {
-		n.next = 0
+// quick is small enough to be inlined.
+func (n *names[T]) quick(name string) *T {
+	address := unsafe.StringData(name)
+	if it := &n.recent[uintptr(unsafe.Pointer(address))%recentNames]; it.address == address && it.size == len(name) {
+		return it.value
 	}
-	if len(n.met) == 0 || n.met[n.next].name != name {
-		place, ok := n.places[name]
-		if !ok {
-			return nil
+	return nil
+}
+
+func (n *names[T]) get(name string, search func() *T) *T {
+	value, address := n.all[name], unsafe.StringData(name)
+	if value == nil {
+		if n.all == nil {
+			n.all = map[string]*T{}
 		}
-		n.next = place
+		value = search()
+		n.all[name] = value
 	}
-	n.next++
-	return n.met[n.next-1].value
-}
-
-func (n *names[T]) put(name string, value *T) *T {
-	if n.places == nil {
-		n.places = map[string]int{}
-	}
-	n.places[name] = len(n.met)
-	n.met = append(n.met, named[T]{name, value})
-	n.next = len(n.met)
+	n.recent[uintptr(unsafe.Pointer(address))%recentNames] = named[T]{address, len(name), value}
 	return value
 }
 
@@ -87,14 +87,16 @@ func newInput(schema *Schema, source source) *input {
 
 // find returns nil, having failed, if there is no such column.
 func (in *input) find(name string) *cells {
-	if found := in.names.get(name); found != nil {
+	if found := in.names.quick(name); found != nil {
 		return found
 	}
-	index, err := in.schema.Index(name)
-	if in.fail(err); err != nil {
-		return nil
-	}
-	return in.names.put(name, in.column(index))
+	return in.names.get(name, func() *cells {
+		index, err := in.schema.Index(name)
+		if in.fail(err); err != nil {
+			return nil
+		}
+		return in.column(index)
+	})
 }
 
 func (in *input) column(index int) *cells {
@@ -131,6 +133,8 @@ type edits struct {
 	index                int
 	name                 string
 	rows, nulls, absents []uint32
+	// The input's cells that it starts as, once an update has needed them.
+	source *cells
 }
 
 // set writes to the last row.
@@ -145,13 +149,6 @@ func (e *edits) set(row uint32, value any) error {
 		return Reject("column `%s` is %s, and cannot hold this %s", e.name, e.kind, reflect.TypeOf(value))
 	}
 	return nil
-}
-
-// setText is for a column of text.
-func (e *edits) setText(row uint32, text string) {
-	e.forget(row)
-	e.pushText(text)
-	e.rows = append(e.rows, row)
 }
 
 func (e *edits) forget(row uint32) {
@@ -183,15 +180,18 @@ func (e *emitted) set(name string, value any) error {
 	return column.set(e.last(), value)
 }
 
-func (e *emitted) find(name string) (*edits, error) {
-	if column := e.names.get(name); column != nil {
+func (e *emitted) find(name string) (column *edits, err error) {
+	if column = e.names.quick(name); column != nil {
 		return column, nil
 	}
-	index, err := e.schema.Index(name)
-	if err != nil {
-		return nil, err
-	}
-	return e.names.put(name, e.column(index)), nil
+	column = e.names.get(name, func() *edits {
+		var index int
+		if index, err = e.schema.Index(name); err != nil {
+			return nil
+		}
+		return e.column(index)
+	})
+	return column, err
 }
 
 func (e *emitted) column(index int) *edits {

@@ -112,7 +112,10 @@ func (r *Record) MarshalJSON() ([]byte, error) {
 
 // cell returns nil unless there is a value.
 func (r *Record) cell(name string) *cells {
-	c := r.in.find(name)
+	c := r.in.names.quick(name)
+	if c == nil {
+		c = r.in.find(name)
+	}
 	if c == nil || c.gaps[r.index] == 0 {
 		return c
 	}

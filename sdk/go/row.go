@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/big"
+	"slices"
 	"strings"
 )
 
@@ -28,32 +29,43 @@ func (r *Row) Set(name string, value any) {
 // UpdateText replaces the text that would go out with what change makes of it, unless it is NULL or
 // left out.
 func (r *Row) UpdateText(name string, change func(string) string) {
-	out, err := r.emitted[0].find(name)
-	if err != nil {
-		r.in.fail(err)
-		return
+	out, row := r.emitted[0].names.quick(name), r.emitted[0].last()
+	if out == nil || out.source == nil {
+		if out = r.updatable(name); out == nil {
+			return
+		}
 	}
 	var text string
-	switch row := r.emitted[0].last(); {
-	case out.form != texts:
-		r.in.fail(Reject("column `%s` is %s, and cannot be read as string", out.name, out.kind))
-		return
-	case endsWith(out.nulls, row):
-		return
+	switch {
 	case endsWith(out.rows, row):
-		text = string(out.data[out.offsets[len(out.rows)-1]:])
+		text = change(string(out.data[out.offsets[len(out.rows)-1]:]))
+	case endsWith(out.nulls, row) || out.source.gaps[r.index] != 0:
+		return
 	default:
-		source := r.emitted[0].schema.Columns[out.index].source
-		if source == 0 {
-			return
-		}
-		c := r.in.heed(r.in.column(source - 1))
-		if c.gaps[r.index] != 0 {
-			return
-		}
-		text = c.text(r.index)
+		text = change(out.source.text(r.index))
 	}
-	out.setText(r.emitted[0].last(), change(text))
+	if endsWith(out.rows, row) || endsWith(out.nulls, row) {
+		out.forget(row)
+	}
+	out.pushText(text)
+	out.rows = append(out.rows, row)
+}
+
+// updatable returns nil, having failed, unless the output has such a column of text.
+func (r *Row) updatable(name string) *edits {
+	out, err := r.emitted[0].find(name)
+	if err == nil && out.form != texts {
+		err = Reject("column `%s` is %s, and cannot be read as string", out.name, out.kind)
+	}
+	if r.in.fail(err); err != nil {
+		return nil
+	}
+	if source := r.emitted[0].schema.Columns[out.index].source; source > 0 {
+		out.source = r.in.heed(r.in.column(source - 1))
+	} else if out.source == nil {
+		out.source = &cells{gaps: slices.Repeat([]gap{null}, r.in.size)}
+	}
+	return out
 }
 
 // Emit adds a row to a table from [Table.AddOutput], whether or not this one is kept.

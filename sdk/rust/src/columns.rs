@@ -25,7 +25,7 @@ impl Values {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, index: usize) -> Value<'_> {
         let span = |offsets: &[u32]| offsets[index] as usize..offsets[index + 1] as usize;
         match self {
@@ -38,7 +38,7 @@ impl Values {
     }
 
     /// NULL goes in as zero or empty. `None` if the value is of another kind.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, value: &Value<'_>) -> Option<()> {
         match (self, value) {
             (Self::Ints(values), &Value::Int(value)) => values.push(value),
@@ -109,18 +109,21 @@ impl<'a> Columns<'a> {
         Self { table, fetch, fetch_absent, columns }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn has(&self, column: usize, row: usize) -> bool {
         !lists(self.columns[column].absent.get_or_init(|| (self.fetch_absent)(column)), row)
     }
 
     /// `None` if the cell is absent, which is known only once `has` has been asked of the column.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, column: usize, row: usize) -> Option<Value<'_>> {
         let Lazy { fetched, absent } = &self.columns[column];
         let (values, nulls) = fetched.get_or_init(|| (self.fetch)(column));
-        let is_absent = absent.get().is_some_and(|rows| lists(rows, row));
-        (!is_absent).then(|| if lists(nulls, row) { Value::Null } else { values.get(row) })
+        match absent.get() {
+            Some(absent) if lists(absent, row) => None,
+            _ if lists(nulls, row) => Some(Value::Null),
+            _ => Some(values.get(row)),
+        }
     }
 
     /// Returns what became of the first `size` rows, for each of the table's outputs.
@@ -155,9 +158,9 @@ impl<'a> Columns<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn lists(ascending: &[u32], row: usize) -> bool {
-    ascending.binary_search(&(row as u32)).is_ok()
+    !ascending.is_empty() && ascending.binary_search(&(row as u32)).is_ok()
 }
 
 /// One output's rows: where each came from, and the cells written.
@@ -176,7 +179,7 @@ pub(crate) struct Edits {
 }
 
 impl Emitted {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, input: usize) {
         self.inputs.push(input as u32);
     }
@@ -187,15 +190,19 @@ impl Emitted {
     }
 
     /// What has been written to the last row, if anything.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn latest(&self, slot: usize) -> Option<Value<'_>> {
         let Edits { rows, values, nulls, .. } = self.edits.iter().find(|it| it.slot == slot)?;
         let has_it = |rows: &[u32]| rows.last() == Some(&(self.inputs.len() as u32 - 1));
-        has_it(rows).then(|| values.get(rows.len() - 1)).or(has_it(nulls).then_some(Value::Null))
+        match (has_it(rows), has_it(nulls)) {
+            (true, _) => Some(values.get(rows.len() - 1)),
+            (_, true) => Some(Value::Null),
+            _ => None,
+        }
     }
 
     /// Writes to the last row. `None` if the value is of another kind than the column.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set(&mut self, slot: usize, ty: &Type, value: &Value<'_>) -> Option<()> {
         let place = self.edits.iter().position(|edits| edits.slot == slot).unwrap_or_else(|| {
             self.edits.push(Edits {
@@ -217,7 +224,7 @@ impl Emitted {
 }
 
 impl Edits {
-    #[inline]
+    #[inline(always)]
     fn forget(&mut self, last_row: u32) {
         self.nulls.pop_if(|row| *row == last_row);
         if self.rows.pop_if(|row| *row == last_row).is_some() {

@@ -8,15 +8,18 @@ use crate::{Error, Field, Result};
 pub(crate) struct Names(RefCell<Vec<(String, usize)>>);
 
 impl Names {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find<'a>(
         &self,
         name: &str,
         fields: impl Iterator<Item = (usize, &'a Field)> + Clone,
     ) -> Result<usize> {
-        let known =
-            self.0.borrow().iter().find(|(known, _)| known == name).map(|&(_, index)| index);
-        known.map_or_else(|| self.search(name, fields), Ok)
+        for (known, index) in self.0.borrow().iter() {
+            if name == known {
+                return Ok(*index);
+            }
+        }
+        self.search(name, fields)
     }
 
     /// Spelled exactly so, or else the only one that differs just in letter case.

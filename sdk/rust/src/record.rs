@@ -16,7 +16,7 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     /// `None` for NULL.
-    #[inline]
+    #[inline(always)]
     pub fn get<T: FromValue<'a>>(&self, column: impl Locate) -> Result<Option<T>> {
         let index = self.find(column)?.index;
         match self.columns.get(index, self.index) {
@@ -43,7 +43,7 @@ impl<'a> Record<'a> {
         present.filter_map(move |(column, field)| Some((field, columns.get(column, row)?)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(&self, column: impl Locate) -> Result<Column> {
         let table = self.columns.table;
         let found = Some(column.locate(|name| table.column(name))?)

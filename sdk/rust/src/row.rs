@@ -35,6 +35,8 @@ impl Locate for Column {
 }
 
 impl Locate for &str {
+    // The name's length is then a constant, and comparing it needs no call.
+    #[inline(always)]
     fn locate(self, by_name: impl FnOnce(&str) -> Result<Column>) -> Result<Column> {
         by_name(self)
     }
@@ -82,7 +84,7 @@ impl<'a> Row<'a> {
 
     /// Replaces the value that would go out with what `change` makes of it. NULL stays NULL, and a
     /// value that a partial update left out stays so.
-    #[inline]
+    #[inline(always)]
     pub fn update<'v, T: FromValue<'a>, U: Into<Value<'v>>>(
         &mut self,
         column: impl Locate,
@@ -90,14 +92,15 @@ impl<'a> Row<'a> {
     ) -> Result<()> {
         let (columns, row) = (self.input.columns, self.input.index);
         let (index, slot) = columns.table.outputs[0].slot(column)?;
-        let value = match self.emitted[0].latest(index) {
-            Some(written) => Some(self.stash.lend(written)),
-            None => {
-                slot.source.filter(|&it| columns.has(it, row)).and_then(|it| columns.get(it, row))
-            }
+        let value = match (self.emitted[0].latest(index), slot.source) {
+            (Some(written), _) => Some(self.stash.lend(written)),
+            (None, Some(source)) if columns.has(source, row) => columns.get(source, row),
+            (None, _) => None,
         };
-        let Some(value) = value.filter(|it| !matches!(it, Value::Null)) else { return Ok(()) };
-        let value = T::from_value(value).ok_or_else(|| misread::<T>(&slot.field))?;
+        let value = match value {
+            None | Some(Value::Null) => return Ok(()),
+            Some(value) => T::from_value(value).ok_or_else(|| misread::<T>(&slot.field))?,
+        };
         self.last_of(0).write(index, &slot.field, &change(value).into())
     }
 
@@ -120,7 +123,7 @@ impl<'a> Row<'a> {
 }
 
 impl Output {
-    #[inline]
+    #[inline(always)]
     fn slot(&self, column: impl Locate) -> Result<(usize, &Slot)> {
         let Column { output, index } = column.locate(|name| self.find(name))?;
         let slot = self.slots.get(index).filter(|it| OutputId(output) == self.id() && !it.removed);
@@ -144,7 +147,7 @@ impl NewRow<'_> {
         self.write(index, &slot.field, &value.into())
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, index: usize, field: &Field, value: &Value<'_>) -> Result<()> {
         self.emitted.set(index, &field.ty, value).ok_or_else(|| {
             Error::reject(format!(

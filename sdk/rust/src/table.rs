@@ -120,7 +120,7 @@ impl Table {
     }
 
     /// Finds a column, in any letter case where that is unambiguous.
-    #[inline]
+    #[inline(always)]
     pub fn column(&self, name: &str) -> Result<Column> {
         self.names
             .find(name, self.fields.iter().enumerate())
@@ -202,7 +202,7 @@ impl Output {
         self.key = columns.into_iter().collect();
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(&self, name: &str) -> Result<Column> {
         let fields = self.slots.iter().enumerate().filter(|(_, slot)| !slot.removed);
         self.names

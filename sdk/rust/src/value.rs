@@ -71,7 +71,7 @@ pub trait FromValue<'a>: Sized {
 macro_rules! from_value {
     ($($to:ty { $($pattern:pat => $result:expr,)+ })+) => {$(
         impl<'a> FromValue<'a> for $to {
-            #[inline]
+            #[inline(always)]
             fn from_value(value: Value<'a>) -> Option<Self> {
                 match value {
                     $($pattern => $result,)+

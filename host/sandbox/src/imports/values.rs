@@ -1,5 +1,7 @@
 //! Columns, on their way into a guest and back. What comes back is checked against its type.
 
+use arrow_array::StringArray;
+use arrow_buffer::OffsetBuffer;
 use serde::de::IgnoredAny;
 use weir_model::{Array, ArrayBuilder, Error, Layout, Result, Type, Value, text};
 
@@ -61,6 +63,15 @@ pub(super) fn lift(values: Values, ty: Type) -> Result<Array> {
                 texts.iter().map(hex::decode).collect::<Result<_, _>>().map_err(Error::fatal)?;
             Array::collect(Layout::Bytes, bytes.iter().map(|it| Value::Bytes(it)))
         }
+        (Values::Packed(PackedValues { offsets, data }), _) if ty == Type::Text => {
+            let offsets = Vec::from_iter(offsets.into_iter().map(u32::cast_signed));
+            let fits = offsets.first() >= Some(&0) && offsets.is_sorted();
+            if !fits || offsets.last().is_some_and(|&end| end as usize > data.len()) {
+                return Err(misplaced());
+            }
+            let texts = StringArray::try_new(OffsetBuffer::new(offsets.into()), data.into(), None);
+            texts.map(Array::Text).map_err(|_| Error::rejected("a text is not valid UTF-8"))
+        }
         (Values::Packed(PackedValues { offsets, data }), Layout::Text | Layout::Bytes) => collect(
             offsets.windows(2).map(|ends| data.get(ends[0] as usize..ends[1] as usize)),
             ty,
@@ -70,6 +81,10 @@ pub(super) fn lift(values: Values, ty: Type) -> Result<Array> {
     }
 }
 
+fn misplaced() -> Error {
+    Error::fatal("the offsets do not fit the data")
+}
+
 fn collect<'a>(
     values: impl Iterator<Item = Option<&'a [u8]>>,
     ty: Type,
@@ -77,7 +92,7 @@ fn collect<'a>(
 ) -> Result<Array> {
     let mut column = ArrayBuilder::new(ty.layout());
     for value in values {
-        let bytes = value.ok_or_else(|| Error::fatal("the offsets do not fit the data"))?;
+        let bytes = value.ok_or_else(misplaced)?;
         if matches!(ty, Type::Text | Type::Bytes) {
             column.push_bytes(bytes);
             continue;
