@@ -80,6 +80,17 @@ fn each_language_with_files_names_a_folder_as_the_manifest_does() {
 }
 
 #[test]
+fn a_plugin_that_is_not_ready_to_start_is_tried_again() {
+    let (project, target) = rogue("hesitate", "open/b", "dirs: [open]");
+    let weir = project.follow();
+    weir.wait_for_log("no open/b yet", 2);
+
+    project.write("open/b", "");
+
+    target.wait_for("SELECT id FROM t", &["1"]);
+}
+
+#[test]
 fn only_the_listed_variables_are_seen() {
     for (allow, seen) in [("", ""), ("env: [SHARED]", "SHARED=yes")] {
         let (project, target) = rogue("variables", "", allow);

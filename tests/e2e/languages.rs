@@ -163,6 +163,19 @@ fn the_typescript_templates_run() {
 }
 
 #[test]
+fn a_python_loader_that_would_never_be_awaited_is_not_built() {
+    let project = Project::default();
+    project.run("plugin new mine --lang python --role loader").succeeded();
+    let code = fs::read_to_string(source("python", "loader")).unwrap();
+    project.write(
+        "mine/plugin.py",
+        code.replace("def load", "async def load").replace("import weir.http", ""),
+    );
+
+    project.run("plugin build mine").exited(2, &["cannot be async"]);
+}
+
+#[test]
 fn one_pipeline_chains_three_languages() {
     let (project, target) = canal::project(&inserts(1..=2), "");
     let filters = ["go", "python", "c"].map(|language| {

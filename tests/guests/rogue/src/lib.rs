@@ -30,8 +30,13 @@ struct Rogue;
 
 impl Guest for Rogue {
     fn init(config: String) -> Result<(), Error> {
-        CONFIG.get_or_init(|| serde_json::from_str(&config).unwrap());
-        Ok(())
+        let config = CONFIG.get_or_init(|| serde_json::from_str(&config).unwrap());
+        match config["on"].as_str().filter(|_| config["act"] == "hesitate") {
+            Some(path) if fs::metadata(path).is_err() => {
+                Err(Error::Retry(format!("no {path} yet")))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn declare(_: u32, table: Table) -> Result<Vec<OutputTable>, Error> {
