@@ -4,7 +4,7 @@ import type * as rows from "weir:plugin/rows@1.0.0";
 
 import { Reject } from "./errors.ts";
 import { type Column, find, type Output, place, type Schema, type Table } from "./table.ts";
-import { type Cells, type Kind, kindOf, type Reader, type Value } from "./values.ts";
+import { type Cells, type Kind, kindOf, type Value } from "./values.ts";
 
 /** The cells written in one column of an output, by row. */
 export class Written {
@@ -20,26 +20,32 @@ export class Written {
     this.kind = kindOf(column.type);
   }
 
-  /** Rows must rise. */
-  put(row: number, value: unknown): void {
-    if (value === null) {
-      this.nulls.push(row);
-      return;
-    }
-    const checked = this.kind.check(value);
-    if (checked === undefined) {
-      const shown = typeof value === "string" ? JSON.stringify(value) : String(value);
-      throw new Reject(`column \`${this.column.name}\` is ${this.column.type}, and cannot hold ${shown}`);
-    }
-    this.rows.push(row);
-    this.values.push(checked);
+  /** For a value that the kind's `check` did not take. */
+  nullOrRefuse(value: unknown): null {
+    if (value === null) return null;
+    const shown = typeof value === "string" ? JSON.stringify(value) : String(value);
+    throw new Reject(`column \`${this.column.name}\` is ${this.column.type}, and cannot hold ${shown}`);
   }
 
-  forget(lastRow: number): void {
-    if (this.nulls.at(-1) === lastRow) this.nulls.pop();
-    if (this.rows.at(-1) !== lastRow) return;
-    this.rows.pop();
-    this.values.pop();
+  /** Rows must rise. */
+  put(row: number, value: unknown): void {
+    const checked = this.kind.check(value) ?? this.nullOrRefuse(value);
+    (checked === null ? this.nulls : this.rows).push(row);
+    if (checked !== null) this.values.push(checked);
+  }
+
+  /** Takes the edits, which are checked and by input row, of the rows that were kept. */
+  gather(edits: unknown[], kept: number[]): void {
+    const { rows, values } = this;
+    for (let row = 0, size = kept.length, count = 0; row < size; row++) {
+      const edit = edits[kept[row]];
+      if (edit === null) {
+        this.nulls.push(row);
+      } else if (edit !== undefined) {
+        rows[count] = row;
+        values[count++] = edit;
+      }
+    }
   }
 }
 
@@ -86,14 +92,14 @@ export class Slot {
   readonly #columns: Columns;
   /** -1 for a column that a filter added. */
   readonly #index: number;
-  /** Fetches the column, and then takes its place. */
-  read: Reader = (row) => (this.read = this.#fetch())(row);
+  #isFetched = false;
+  /** By input row, with the edits. `undefined` is a cell that is absent, or not yet fetched. */
+  cells: (Value | undefined)[] = [];
+  /** By input row, as the column's kind checked them. */
+  readonly edits: unknown[] = [];
+  written: Written | undefined;
   /** `null` if no row lacks the column, and `undefined` until the host has been asked. */
   absent: Set<number> | null | undefined;
-  written: Written | undefined;
-  /** The row in which `latest` was set. */
-  row = -1;
-  latest: Value = null;
 
   constructor(columns: Columns, index: number) {
     this.#columns = columns;
@@ -104,14 +110,31 @@ export class Slot {
   heed(): void {
     const absent = this.#index < 0 ? [] : this.#columns.batch.gaps(this.#index, "absent");
     this.absent = absent.length > 0 ? new Set(absent) : null;
+    this.#hideAbsent();
   }
 
-  #fetch(): Reader {
-    if (this.#index < 0) return () => null;
+  /** Fetches the column only if the row has no edit. `undefined` is absent. */
+  read(row: number): Value | undefined {
+    if (!this.#isFetched && this.cells[row] === undefined) {
+      this.#isFetched = true;
+      this.cells = Object.assign(this.fetch(), this.cells);
+      this.#hideAbsent();
+    }
+    return this.cells[row];
+  }
+
+  /** The column as it came. */
+  fetch(): Value[] {
     const { batch, table } = this.#columns;
-    const read = kindOf(table.columns[this.#index].type).reader(batch.column(this.#index));
-    const nulls = new Set(batch.gaps(this.#index, "null"));
-    return nulls.size > 0 ? (row) => (nulls.has(row) ? null : read(row)) : read;
+    if (this.#index < 0) return Array.from({ length: batch.size() }, () => null);
+    const values = kindOf(table.columns[this.#index].type).read(batch.column(this.#index));
+    for (const row of batch.gaps(this.#index, "null")) values[row] = null;
+    return values;
+  }
+
+  #hideAbsent(): void {
+    if (!this.#isFetched) return;
+    for (const row of this.absent ?? []) if (this.edits[row] === undefined) this.cells[row] = undefined;
   }
 }
 

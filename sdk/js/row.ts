@@ -1,6 +1,6 @@
 /** A row-at-a-time view of a batch. */
 
-import type { Columns, Emitted, Slot } from "./cells.ts";
+import type { Columns, Emitted } from "./cells.ts";
 import { Fatal, Reject } from "./errors.ts";
 import type { Output } from "./table.ts";
 import type { Cells, Value } from "./values.ts";
@@ -8,27 +8,29 @@ import type { Cells, Value } from "./values.ts";
 /** A row image, to be read. */
 export class Image {
   protected readonly columns: Columns;
+  protected readonly known: Columns["known"];
   protected index: number;
 
   constructor(columns: Columns, index: number) {
     this.columns = columns;
+    this.known = columns.known;
     this.index = index;
   }
 
   /** NULL is `null`. */
   get<T extends Value = Value>(name: string): T | null {
-    const slot = this.columns.known[name] ?? this.columns.find(name);
-    if (slot.row === this.index) return slot.latest as T;
-    if (slot.absent?.has(this.index)) throw new Reject(`the change lacks column \`${name}\``);
-    return slot.read(this.index) as T;
+    const slot = this.known[name] ?? this.columns.find(name);
+    const value = slot.cells[this.index] ?? slot.read(this.index);
+    if (value === undefined) throw new Reject(`the change lacks column \`${name}\``);
+    return value as T | null;
   }
 
   /** False if the table has no such column, or a partial image left it out. */
   has(name: string): boolean {
     if (!this.columns.includes(name)) return false;
-    const slot = this.columns.known[name] ?? this.columns.find(name);
+    const slot = this.known[name] ?? this.columns.find(name);
     if (slot.absent === undefined) slot.heed();
-    return slot.row === this.index || !slot.absent?.has(this.index);
+    return slot.cells[this.index] !== undefined || !slot.absent?.has(this.index);
   }
 
   /** The columns that it has. */
@@ -52,7 +54,6 @@ export class Image {
 export class Row extends Image {
   private readonly emitted: Emitted[];
   private readonly kept: Emitted;
-  private readonly touched: Slot[] = [];
 
   constructor(columns: Columns, emitted: Emitted[]) {
     super(columns, 0);
@@ -61,15 +62,18 @@ export class Row extends Image {
   }
 
   set(name: string, value: Value): void {
-    this.write(name, this.columns.known[name] ?? this.columns.find(name), value);
+    const slot = this.known[name] ?? this.columns.find(name);
+    const written = (slot.written ??= this.kept.column(name));
+    slot.edits[this.index] = written.kind.check(value) ?? written.nullOrRefuse(value);
+    slot.cells[this.index] = value;
   }
 
   /** Replaces a value with what `change` makes of it, unless it is NULL or left out. */
   update<T extends Value = string>(name: string, change: (value: T) => Value): void {
-    const slot = this.columns.known[name] ?? this.columns.find(name);
+    const slot = this.known[name] ?? this.columns.find(name);
     if (slot.absent === undefined) slot.heed();
-    const value = slot.row === this.index ? slot.latest : slot.absent?.has(this.index) ? null : slot.read(this.index);
-    if (value !== null) this.write(name, slot, change(value as T));
+    const value = slot.cells[this.index] ?? slot.read(this.index);
+    if (value !== null && value !== undefined) this.set(name, change(value as T));
   }
 
   /** Adds a row to a table from `Table.addOutput`, whether or not this one is kept. */
@@ -79,40 +83,25 @@ export class Row extends Image {
     emitted.add(this.index, cells);
   }
 
-  private write(name: string, slot: Slot, value: Value): void {
-    const row = this.kept.inputs.length;
-    if (!slot.written) {
-      slot.written = this.kept.column(name);
-      this.touched.push(slot);
-    }
-    if (slot.row === this.index) slot.written.forget(row);
-    slot.written.put(row, value);
-    slot.row = this.index;
-    slot.latest = value;
-  }
-
   /** Puts the first `size` rows through a filter. */
   static run(row: Row, size: number, apply: (row: Row) => unknown): void {
-    const { kept, touched } = row;
-    for (let index = 0; index < size; index++) {
+    const { inputs } = row.kept;
+    for (let index = 0, kept = 0; index < size; index++) {
       row.index = index;
       const verdict = apply(row);
       if (verdict === true) {
-        kept.inputs.push(index);
+        inputs[kept++] = index;
       } else if (verdict !== false) {
         throw new Fatal(`the filter returned ${String(verdict)}: return true to keep a row, or false`);
-      } else {
-        for (let nth = 0; nth < touched.length; nth++) {
-          if (touched[nth].row === index) touched[nth].written?.forget(kept.inputs.length);
-        }
       }
     }
+    for (const slot of new Set(Object.values(row.known))) slot?.written?.gather(slot.edits, inputs);
   }
 
   /** Names the row that it has come to. */
   static describe({ columns, index }: Row): string {
     const cell = (name: string): string => {
-      const value = columns.find(name).read(index);
+      const value = columns.find(name).fetch()[index];
       return `${name} = ${value instanceof Date ? value.toISOString() : value}`;
     };
     const { key } = columns.table;

@@ -12,11 +12,9 @@ export interface Cells {
   [column: string]: Value | undefined;
 }
 
-/** Reads a fetched column's value in one row. */
-export type Reader = (row: number) => Value;
-
 export interface Kind {
-  reader(values: Values): Reader;
+  /** A whole column at once: the engine has no JIT, and a call for each cell costs more than the cell. */
+  read(values: Values): Value[];
   /** Returns `undefined` if the type cannot hold the value. */
   check(value: unknown): unknown;
   /** Takes what `check` returned. */
@@ -53,35 +51,48 @@ function toDate(text: string): Date | string {
   return date.getUTCDate() === Number(text.slice(8, 10)) ? date : text;
 }
 
-function integers({ tag, val }: Values): Reader {
+function integers({ tag, val }: Values): Value[] {
   const wide = val as BigInt64Array | BigUint64Array;
   const halves = new Int32Array(wide.buffer, wide.byteOffset, wide.length * 2);
   const lowest = tag === "ints" ? -(2 ** 21) : 0;
-  return (row) => {
+  const values: Value[] = [];
+  for (let row = 0, size = wide.length; row < size; row++) {
+    const low = halves[row * 2];
     const high = halves[row * 2 + 1];
-    const value = high * 2 ** 32 + (halves[row * 2] >>> 0);
-    return high >= lowest && Number.isSafeInteger(value) ? value : wide[row];
-  };
+    if (high === 0 && low >= 0) {
+      values[row] = low;
+    } else {
+      const value = high * 2 ** 32 + (low >>> 0);
+      values[row] = high >= lowest && Number.isSafeInteger(value) ? value : wide[row];
+    }
+  }
+  return values;
 }
 
-function spans(values: Values): (row: number) => Uint8Array {
+function slices<T extends { slice(start: number, end: number): T }>(all: T, offsets: Uint32Array): T[] {
+  const values: T[] = [];
+  for (let row = 0, size = offsets.length - 1; row < size; row++) values[row] = all.slice(offsets[row], offsets[row + 1]);
+  return values;
+}
+
+function spans(values: Values): Uint8Array[] {
   const { offsets, data } = (values as Values & { tag: "packed" }).val;
-  const all = own(data);
-  return (row) => all.slice(offsets[row], offsets[row + 1]);
+  return slices(own(data), offsets);
 }
 
 /** One call into the engine costs as much as slicing many strings, so ASCII is decoded at once. */
-function texts(values: Values): (row: number) => string {
+function texts(values: Values): string[] {
   const { offsets, data } = (values as Values & { tag: "packed" }).val;
   const all = decoder.decode(data);
-  return all.length === data.length
-    ? (row) => all.substring(offsets[row], offsets[row + 1])
-    : (row) => decoder.decode(data.subarray(offsets[row], offsets[row + 1]));
+  return all.length === data.length ? slices(all, offsets) : spans(values).map((it) => decoder.decode(it));
 }
 
 function ends(values: { length: number }[]): Uint32Array {
   const offsets = new Uint32Array(values.length + 1);
-  for (let row = 0; row < values.length; row++) offsets[row + 1] = offsets[row] + values[row].length;
+  for (let row = 0, size = values.length, end = 0; row < size; ) {
+    end += values[row].length;
+    offsets[++row] = end;
+  }
   return offsets;
 }
 
@@ -113,17 +124,17 @@ function roundToSingle(value: number): number {
 }
 
 const text: Kind = {
-  reader: texts,
+  read: texts,
   check: (value) => (typeof value === "string" && value.isWellFormed() ? value : undefined),
   pack: packTexts,
 };
 const int: Kind = {
-  reader: integers,
+  read: integers,
   check: integer(BigInt.asIntN),
   pack: (values) => ({ tag: "ints", val: new BigInt64Array(values) }),
 };
 const float: Kind = {
-  reader: (values) => (row) => (values.val as Float64Array)[row],
+  read: (values) => Array.from(values.val as Float64Array),
   check: (value) => (typeof value === "number" ? value : undefined),
   pack: (values) => ({ tag: "floats", val: new Float64Array(values) }),
 };
@@ -136,10 +147,7 @@ const decimal: Kind = {
   },
 };
 const date: Kind = {
-  reader(values) {
-    const read = texts(values);
-    return (row) => toDate(read(row));
-  },
+  read: (values) => texts(values).map(toDate),
   check: (value) => (value instanceof Date ? (value.toJSON() ?? undefined) : text.check(value)),
   pack: packTexts,
 };
@@ -147,7 +155,7 @@ const date: Kind = {
 const kinds: { [name: string]: Kind | undefined } = {
   bool: {
     ...int,
-    reader: (values) => (row) => (values.val as BigInt64Array)[row] !== 0n,
+    read: (values) => integers(values).map(Boolean),
     check: (value) => (typeof value === "boolean" ? BigInt(value) : undefined),
   },
   int16: int,
@@ -158,7 +166,7 @@ const kinds: { [name: string]: Kind | undefined } = {
   float64: float,
   decimal,
   number: decimal,
-  bytes: { reader: spans, check: (value) => (value instanceof Uint8Array ? value.slice() : undefined), pack: packBytes },
+  bytes: { read: spans, check: (value) => (value instanceof Uint8Array ? value.slice() : undefined), pack: packBytes },
   date,
   datetime: date,
   timestamp: date,
