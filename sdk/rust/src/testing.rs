@@ -185,7 +185,7 @@ mod tests {
     }
 
     #[test]
-    fn the_last_write_wins_and_a_dropped_row_leaves_none_behind() {
+    fn an_update_builds_on_the_last_write_and_a_dropped_row_leaves_none_behind() {
         let tables = notes().apply(|row| {
             let id = row.get::<i64>("id")?;
             if id != Some(3) {
@@ -195,7 +195,7 @@ mod tests {
             }
             Ok(Verdict::keep_if(id != Some(2)))
         });
-        assert_eq!(tables.unwrap()["t"], [row![1, "A"], row![3, "c"]]);
+        assert_eq!(tables.unwrap()["t"], [row![1, "FIRST"], row![3, "c"]]);
     }
 
     #[test]
