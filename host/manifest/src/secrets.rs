@@ -99,7 +99,7 @@ pub(crate) fn blank(text: &str) -> String {
     let blank_line = |line: &str| {
         let mut line = line.to_owned();
         let named = SECRET_WORDS.map(|word| named_value(&line, word));
-        for secret in named.into_iter().chain([url_password(&line)]).flatten() {
+        for secret in named.into_iter().flatten().chain(url_passwords(&line)) {
             let text = &line[secret.clone()];
             if !text.trim_matches([' ', '"', '\'']).starts_with("${") || text.contains(":-") {
                 line.replace_range(secret.clone(), &"*".repeat(secret.len()));
@@ -110,10 +110,19 @@ pub(crate) fn blank(text: &str) -> String {
     text.split_inclusive('\n').map(blank_line).collect()
 }
 
-fn url_password(line: &str) -> Option<Range<usize>> {
-    let user = line.find("://").map_or_else(|| line.find(": "), |at| Some(at + 1))? + 2;
-    let end = line.rfind('@')?;
-    Some(user + line.get(user..end)?.find(':')? + 1..end)
+/// From the `:` after a user's name to the last `@`. Where no scheme shows that there is a URL, both
+/// must be in one value, which spares the email addresses in a test's rows.
+fn url_passwords(line: &str) -> Vec<Range<usize>> {
+    let password = |start: usize, text: &str| {
+        let login = &text[..text.rfind('@')?];
+        let (colon, _) = login.match_indices(':').find(|(at, _)| !login[..*at].ends_with('"'))?;
+        Some(start + colon + 1..start + login.len())
+    };
+    if let Some((scheme, rest)) = line.split_once("://") {
+        return Vec::from_iter(password(scheme.len() + 3, rest));
+    }
+    let starts = line.match_indices(": ").map(|(at, _)| at + 2);
+    starts.zip(line.split(": ").skip(1)).filter_map(|(at, value)| password(at, value)).collect()
 }
 
 /// What follows `word:` or `word=`, to the end of the line.

@@ -121,6 +121,21 @@ fn no_error_shows_a_password() {
 }
 
 #[test]
+fn a_password_is_starred_out_and_an_email_address_is_not() {
+    for (line, shown) in [
+        ("url: root:a b@c@db", "url: root:*****@db"),
+        ("to: {url: root:pw@db, by: a@b.c}", "to: {url: root:**@db, by: a@b.c}"),
+        ("url: 'mysql://root:a: b@db'", "url: 'mysql://root:****@db'"),
+    ] {
+        assert_eq!(crate::secrets::blank(line), shown);
+    }
+    for line in ["t: [{ id: 1, at: 10:30:00, email: a@b.c }]", r#"messages: ['{"email":"a@b.c"}']"#]
+    {
+        assert_eq!(crate::secrets::blank(line), line);
+    }
+}
+
+#[test]
 fn a_file_saved_on_windows_reads_the_same() {
     let saved = format!("\u{feff}{}", WHOLE.replace('\n', "\r\n"));
     let (clean, saved) = (plan(WHOLE).unwrap(), plan(&saved).unwrap());
