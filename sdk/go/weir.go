@@ -11,11 +11,13 @@
 //		})
 //	}
 //
-// Where a function takes a config, the manifest's is read into it by encoding/json.
+// Where a function takes a config, the manifest's is read into it by encoding/json. A key that it has no
+// field for is an error.
 package weir
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
 )
 
@@ -81,7 +83,9 @@ func register[C, P any](role string, place *P, start func(C) (P, error)) {
 	plugin.role = role
 	plugin.start = func(text string) (err error) {
 		var config C
-		if err := json.Unmarshal([]byte(text), &config); err != nil {
+		decoder := json.NewDecoder(strings.NewReader(text))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&config); err != nil {
 			return Fatal("bad config: %w", err)
 		}
 		*place, err = start(config)

@@ -69,7 +69,7 @@ fn each_language_with_files_names_a_folder_as_the_manifest_does() {
                 format!("{{plugin: l.wasm, config: {{url: '', path: out/lines}}, allow: {allow}}}"),
                 "",
             );
-            project.once().exited(code, &[]);
+            project.once().exited(code, if write { &[] } else { &["`write: true`"] });
             assert_eq!(project.path("out/lines").exists(), write, "{language}");
         }
         assert_eq!(

@@ -176,6 +176,15 @@ fn a_python_loader_that_would_never_be_awaited_is_not_built() {
 }
 
 #[test]
+fn a_misspelled_key_in_a_go_plugins_config_is_not_taken_for_zero() {
+    let (project, target) = canal::project(&inserts([1]), "");
+    project.plugin("f.wasm", &written("go", "filter"));
+    canal::read_log(&project, &target, "filters: [{plugin: f.wasm, config: {sufix: x}}]");
+
+    project.once().exited(2, &["unknown field \"sufix\""]);
+}
+
+#[test]
 fn one_pipeline_chains_three_languages() {
     let (project, target) = canal::project(&inserts(1..=2), "");
     let filters = ["go", "python", "c"].map(|language| {

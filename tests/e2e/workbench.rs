@@ -95,6 +95,29 @@ fn dev_loads_the_target_when_asked() {
 }
 
 #[test]
+fn a_python_plugins_faults_are_each_shown_once_with_their_remedy() {
+    let (project, _) = canal::project(&inserts(1..=3), "");
+    project.new_filter("python");
+    canal::read_log(&project, project.sqlite(), MINE);
+    let code = "import weir\n@weir.filter\ndef apply(row):
+    if row['id'] == 0:\n        import wave\n    raise ValueError(f'fault {row[\"id\"] % 2}')\n";
+
+    project.write("mine/plugin.py", code.replace("(row):", "(row)"));
+    let log = project.run("dev p.yaml --once").exited(2, &["line 3", "expected ':'"]).stderr;
+    assert!(log.lines().count() < 8, "{log}");
+
+    project.write("mine/plugin.py", code);
+    let log = project.run("dev p.yaml --once").exited(0, &["fault 0"]).stderr;
+    assert_eq!(log.matches("fault 1").count(), 1, "{log}");
+
+    project.write("log.jsonl", inserts([0]));
+    project.write("mine/plugin.py", code);
+    let stale = "mine/plugin.wasm is older than its source";
+    project.run("check p.yaml").exited(0, &[stale]);
+    project.once().exited(1, &[stale, "add `import wave`"]);
+}
+
+#[test]
 fn a_new_plugin_overwrites_nothing_and_a_missing_tool_is_named_with_its_command() {
     for (language, command) in [
         ("rust", "rustup"),

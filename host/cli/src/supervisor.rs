@@ -13,6 +13,7 @@ use crate::{
     assemble::{self, Plugins},
     console, taps,
     watcher::Watcher,
+    workbench::Workbench,
 };
 
 pub(crate) struct Supervisor {
@@ -72,6 +73,7 @@ impl Supervisor {
     async fn run_until_failure(&self, watcher: &mut Watcher, outcome: &mut Outcome) -> Result<()> {
         let mut next = self.stop.run_until_cancelled(self.load(watcher)).await.transpose()?;
         while let Some(loaded) = next.filter(|_| !self.stop.is_cancelled()) {
+            Workbench::stale_builds(&loaded.plan.logic).iter().for_each(console::warn);
             outcome.name.clone_from(&loaded.plan.name);
             let span = error_span!("pipeline", name = %outcome.name);
             next = self.run_one(loaded, watcher, outcome.progress.clone()).instrument(span).await?;

@@ -45,17 +45,15 @@ impl Workbench {
         Ok(())
     }
 
-    pub(crate) fn warn_if_stale(&self) {
-        for project in self.0.iter().filter(|it| it.output().exists() && is_stale(it)) {
-            let help = format!(
-                "`weir plugin build {}`",
-                console::quote(&project.folder.to_string_lossy())
-            );
-            console::warn(
-                &Error::invalid(format!("{} is older than its source", project.output().display()))
-                    .help(help),
-            );
-        }
+    /// A warning for each build that is older than its source.
+    pub(crate) fn stale_builds(plan: &LogicPlan) -> Vec<Error> {
+        let warning = |project: &Project| {
+            let folder = project.folder.to_string_lossy();
+            Error::invalid(format!("{} is older than its source", project.output().display()))
+                .help(format!("`weir plugin build {}`", console::quote(&folder)))
+        };
+        let projects = Self::of(plan).unwrap_or_default().0;
+        projects.iter().filter(|it| it.output().exists() && is_stale(it)).map(warning).collect()
     }
 
     /// Points an error at the first line of a user's source that it names, as `file:line`.

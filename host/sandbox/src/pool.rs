@@ -162,7 +162,8 @@ pub(crate) fn refusal(error: types::Error) -> Error {
         types::Error::Fatal(message) => (ErrorKind::Fatal, message),
     };
     let message = &message[..message.floor_char_boundary(MAX_BYTES)];
-    Error::new(kind, message.trim_end().replace(|c: char| c.is_control() && c != '\n', " "))
+    let printable = message.trim_end().replace(|c: char| c.is_control() && c != '\n', " ");
+    Error::new(kind, printable + grants::hint(message))
 }
 
 /// Before any row has moved, a failure is the plugin's or the manifest's fault.

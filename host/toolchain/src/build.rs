@@ -119,9 +119,9 @@ impl Build<'_> {
             .arg(&self.world)
             .args(["componentize", "--output"])
             .arg(&self.out);
-        let built = COMPONENTIZE_PY.run(tool.arg(format!("weir._export_{}", role.name()))).await;
-        // It gives the project's folder to Python under this name.
-        built.map_err(|error| Error { message: error.message.replace("\"/0/", "\""), ..error })?;
+        tool.arg(format!("weir._export_{}", role.name())).env("RUST_BACKTRACE", "0");
+        let built = COMPONENTIZE_PY.run(&mut tool).await;
+        built.map_err(|error| Error { message: own_traceback(&error.message), ..error })?;
         read(&self.out)
     }
 
@@ -178,6 +178,15 @@ impl Build<'_> {
             .await?;
         weir_sandbox::componentize(read(&self.out)?, &self.world)
     }
+}
+
+/// Leaves out the frames before the plugin's first, and componentize-py's summary after its last.
+fn own_traceback(message: &str) -> String {
+    // It gives the project's folder to Python under this name.
+    let message = message.replace("\"/0/", "\"");
+    let Some(start) = message.find("  File \"plugin.py\"") else { return message };
+    let own = message[start..].split("\n\nCaused by:").next().unwrap_or_default();
+    format!("Python cannot import it:\n{}", own.trim_end())
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

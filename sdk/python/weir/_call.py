@@ -57,6 +57,9 @@ def guard(
         is_own = isinstance(error, Retry | Reject | Fatal)
         kind = type(error) if is_own else unexpected
         message = where() + (str(error) if is_own else f"{type(error).__name__}: {error}")
+        if isinstance(error, ModuleNotFoundError):
+            kind = Fatal
+            message += f": add `import {error.name}` at the top of plugin.py, to have it built in"
         if issubclass(kind, Retry):
             raise Err(types.Error_Retry(_encodable(message))) from None
         case = types.Error_Reject if issubclass(kind, Reject) else types.Error_Fatal

@@ -9,6 +9,7 @@ use crate::{
     assemble::{self, Plugins},
     console, manifests,
     subject::State,
+    workbench::Workbench,
 };
 
 /// Find what would keep a pipeline from running, without writing anything
@@ -71,18 +72,23 @@ impl Check {
         let plan = weir_manifest::load(path)?;
         manifests::refuse_twin(&plan, earlier)?;
         earlier.push(plan.clone());
+        let mut report = self.check_plan(&plan, plugins, path).await?;
+        report.warnings.extend(Workbench::stale_builds(&plan.logic));
+        Ok(report)
+    }
+
+    async fn check_plan(&self, plan: &Plan, plugins: &Plugins, path: &Path) -> Result<Report> {
         let logic = plugins.inward_logic(&plan.logic).await?;
         if self.connect {
-            return assemble::check(&plan, &logic, &self.state.folder(path)).await;
+            return assemble::check(plan, &logic, &self.state.folder(path)).await;
         }
-        assemble::check_properties(&plan)?;
+        assemble::check_properties(plan)?;
         if !matches!(plan.source.value, SourcePlan::File(_))
             || assemble::reads_a_pipe(&plan.source.value)
         {
             return Ok(Report::default());
         }
-        match weir_engine::check(&plan, &*assemble::source(&plan.source.value), &logic, None).await
-        {
+        match weir_engine::check(plan, &*assemble::source(&plan.source.value), &logic, None).await {
             // The fault is in the data, which need not be in place yet.
             Err(error) if error.place.is_none() => {
                 Ok(Report { warnings: vec![error.at(&plan.source.place)], ..Report::default() })

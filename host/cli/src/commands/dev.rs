@@ -1,5 +1,5 @@
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     num::NonZero,
     path::PathBuf,
     time::{Instant, SystemTime},
@@ -20,6 +20,7 @@ use crate::{
 };
 
 const PREVIEW_LINES: usize = 6;
+const SHOWN_REJECTIONS: usize = 3;
 
 /// Rebuild the plugins at each save, and show what they make of a sample of real changes
 #[derive(clap::Args)]
@@ -122,10 +123,9 @@ impl Dev {
 
         let comparison = Comparison { now: &trial, earlier: session.last.as_ref() };
         comparison.show(self.show, false);
-        let rejection = trial.steps.values().find_map(|it| it.rejection.as_ref());
-        rejection
-            .iter()
-            .for_each(|it| console::warn(&session.workbench.locate(Error::rejected(it))));
+        for rejection in unlike_rejections(&trial).take(SHOWN_REJECTIONS) {
+            console::warn(&session.workbench.locate(Error::rejected(rejection)));
+        }
         trial.impurity.iter().for_each(console::warn);
         if let Err(error) = preview(plan, &trial, &session.plugins).await {
             let error = error.within("in a preview, which sends no request and writes no file");
@@ -192,6 +192,14 @@ impl Session {
         self.seen.iter().any(|(path, seen)| workbench::modified(path) != *seen)
             || self.workbench.sources().any(|it| !self.seen.contains_key(&it))
     }
+}
+
+/// The first with each cause. A message's first line names the place, and ends with that.
+fn unlike_rejections(trial: &Trial) -> impl Iterator<Item = &str> {
+    let mut causes = BTreeSet::new();
+    let rejections = trial.steps.values().filter_map(|it| it.rejection.as_deref());
+    rejections
+        .filter(move |it| causes.insert(it.lines().next().and_then(|it| it.rsplit(": ").next())))
 }
 
 /// Shows the start of what a loader plugin prepares. It has no grant by which it could write.

@@ -54,7 +54,7 @@ impl Test {
         suite.unset.iter().for_each(console::warn);
         let plan = suite.logic.inward();
         let workbench = Workbench::of(&plan)?;
-        workbench.warn_if_stale();
+        Workbench::stale_builds(&plan).iter().for_each(console::warn);
         let (logic, mut outcomes) = (plugins.logic(&plan).await?, Vec::new());
         for case in &suite.cases {
             let has_passed = judge(case, &logic, &workbench).await?;

@@ -15,6 +15,17 @@ pub(super) fn check(plan: &PluginPlan, need: Need) {
     }
 }
 
+/// What to add to a guest's error, if it reads as WASI's refusal of a path does in some language.
+pub(crate) fn hint(message: &str) -> &'static str {
+    let refusals = ["Bad file number", "No such file or directory", "Operation not permitted"];
+    match refusals.iter().any(|it| message.contains(it)) {
+        true => {
+            "\nIt reaches only the folders in `allow.dirs`, and writes only where `write: true`."
+        }
+        false => "",
+    }
+}
+
 pub(super) fn grant(folders: &[Folder], wasi: &mut WasiCtxBuilder) -> Result<()> {
     for Folder { path, mount, is_writable } in folders {
         let access = if *is_writable { FsPerms::ReadWrite } else { FsPerms::ReadOnly };

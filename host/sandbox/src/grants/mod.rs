@@ -3,6 +3,7 @@
 mod dirs;
 mod http;
 
+pub(crate) use dirs::hint;
 pub(crate) use http::Http;
 use wasmtime_wasi::{WasiCtx, WasiCtxBuilder};
 use weir_manifest::PluginPlan;
