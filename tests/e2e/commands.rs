@@ -139,7 +139,7 @@ fn two_pipelines_of_one_name_are_refused() {
 #[ignore = "slow"]
 fn once_gives_up_on_a_server_that_stays_down() {
     let (project, server) = (Project::default(), weir_tests::Server::postgres(&[]));
-    canal::read_log(&project, &server.database(), "");
+    canal::read_log(&project, server.database(), "");
     project.run("check p.yaml --connect").exited(2, &["no file matches"]);
     server.crash();
     project.write("log.jsonl", "");

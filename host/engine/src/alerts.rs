@@ -107,16 +107,14 @@ impl Progress {
 async fn deliver(alerter: Arc<dyn Alerter>, alert: Alert, end: CancellationToken) {
     let mut pauses = PAUSES.into_iter();
     while let Err(error) = alerter.notify(&alert).await {
-        let has_waited = match pauses.next().filter(|_| error.kind == ErrorKind::Transient) {
-            Some(pause) if pause <= PAUSES[1] => Some(sleep(pause).await),
-            Some(pause) => end.run_until_cancelled(sleep(pause)).await,
-            None => None,
-        };
-        if has_waited.is_none() {
-            return error!(
-                "the alert `{}` of pipeline `{}` was not sent: {error}",
-                alert.kind, alert.pipeline
-            );
+        match pauses.next().filter(|_| error.kind == ErrorKind::Transient) {
+            // The pipeline's end waits for the short pauses, so that a `stopped` alert gets out.
+            Some(pause) if pause <= PAUSES[1] => sleep(pause).await,
+            Some(pause) if end.run_until_cancelled(sleep(pause)).await.is_some() => {}
+            _ => {
+                let Alert { kind, pipeline, .. } = alert;
+                return error!("the alert `{kind}` of pipeline `{pipeline}` was not sent: {error}");
+            }
         }
     }
 }
