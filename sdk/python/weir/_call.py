@@ -1,7 +1,7 @@
 """What surrounds the user's code: finding it, its log, and its exceptions."""
 
 # The standard library imports this late, and a plugin has only what was imported as it was built.
-import _strptime  # noqa: F401
+import _strptime  # type: ignore[import-not-found]  # noqa: F401
 import importlib
 import inspect
 import logging

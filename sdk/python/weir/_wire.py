@@ -80,7 +80,7 @@ class Lent:
         self.size = batch.size()
 
     def values(self, column: int) -> list[Any]:
-        fetched = self._batch.column_as_strings(column).value
+        fetched: list[Any] | types.PackedValues = self._batch.column_as_strings(column).value
         read = kind_of(self._table.columns[column].type).read
         values: list[Any]
         if isinstance(fetched, types.PackedValues):
