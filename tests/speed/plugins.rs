@@ -107,15 +107,9 @@ pub(crate) fn saves_and_starts() {
         let mask = fs::read_to_string(source(language, "mask")).unwrap();
         project.new_filter(language);
         project.write(&path, &mask);
-        project.write("users.csv", "id,flag,email\n1,0,ada@example.com\n");
-        let rules = "converter: csv\nfilters: [{plugin: mine/plugin.wasm}]";
-        project.write(
-            "p.yaml",
-            format!(
-                "source: {{type: file, path: users.csv}}\nloader: {}\n{rules}",
-                project.sqlite()
-            ),
-        );
+        project.write("t.jsonl", "{\"id\": 1, \"flag\": 0, \"email\": \"ada@example.com\"}\n");
+        let rules = "converter: jsonl\nfilters: [{plugin: mine/plugin.wasm}]\ntables: [{match: t, key: [id]}]";
+        project.manifest("{type: file, path: t.jsonl}", project.sqlite(), rules);
         let dev = project.start("dev p.yaml");
         dev.wait_for_output("***@example.com");
 
