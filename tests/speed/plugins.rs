@@ -107,6 +107,7 @@ pub(crate) fn saves_and_starts() {
         let mask = fs::read_to_string(source(language, "mask")).unwrap();
         project.new_filter(language);
         project.write(&path, &mask);
+        project.run("plugin build mine").succeeded();
         project.write("t.jsonl", "{\"id\": 1, \"flag\": 0, \"email\": \"ada@example.com\"}\n");
         let rules = "converter: jsonl\nfilters: [{plugin: mine/plugin.wasm}]\ntables: [{match: t, key: [id]}]";
         project.manifest("{type: file, path: t.jsonl}", project.sqlite(), rules);
