@@ -51,9 +51,10 @@ impl Staged {
             .sources;
         let mut previous = self.tables[table].inputs.last().copied();
         let mut bytes = inputs.len() * sources.len() * size_of::<u64>();
+        let size = self.input.len();
         for &input in &inputs {
             ensure!(
-                (input as usize) < self.input.len(),
+                (input as usize) < size,
                 "it emitted from row {input}, which is not in the batch"
             );
             ensure!(
