@@ -4,14 +4,14 @@ import type * as rows from "weir:plugin/rows@1.0.0";
 
 import { Reject } from "./errors.ts";
 import { type Column, find, type Output, place, type Schema, type Table } from "./table.ts";
-import { type Cells, type Kind, kindOf, type Value } from "./values.ts";
+import { type Cells, encoder, type Kind, kindOf, type Value } from "./values.ts";
 
 /** The cells written in one column of an output, by row. */
 export class Written {
   readonly column: Column;
   readonly kind: Kind;
-  readonly rows: number[] = [];
-  readonly values: unknown[] = [];
+  rows: number[] = [];
+  values: unknown[] = [];
   readonly nulls: number[] = [];
   readonly absent: number[] = [];
 
@@ -36,6 +36,12 @@ export class Written {
 
   /** Takes the edits, which are checked and by input row, of the rows that were kept. */
   gather(edits: unknown[], kept: number[]): void {
+    // Commonly every row is kept and given a value, which the engine finds out far faster than a loop.
+    const isFull = edits.length === kept.length && kept.at(-1) === kept.length - 1;
+    if (isFull && !edits.includes(undefined) && !edits.includes(null)) {
+      [this.rows, this.values] = [kept, edits];
+      return;
+    }
     const { rows, values } = this;
     for (let row = 0, size = kept.length, count = 0; row < size; row++) {
       const edit = edits[kept[row]];
@@ -80,7 +86,9 @@ export class Emitted {
   handOver(out: rows.Output, table: number): void {
     out.emit(table, new Uint32Array(this.inputs));
     for (const [column, { kind, rows, values, nulls, absent }] of this.#columns) {
-      out.set(table, column, new Uint32Array(rows), kind.pack(values as never[]));
+      const packed = kind.pack(values as never[]);
+      if (typeof packed === "string") out.setJoined(table, column, new Uint32Array(rows), encoder.encode(packed));
+      else out.set(table, column, new Uint32Array(rows), packed);
       if (nulls.length > 0) out.setGaps(table, column, new Uint32Array(nulls), "null");
       if (absent.length > 0) out.setGaps(table, column, new Uint32Array(absent), "absent");
     }
@@ -127,7 +135,7 @@ export class Slot {
   fetch(): Value[] {
     const { batch, table } = this.#columns;
     if (this.#index < 0) return Array.from({ length: batch.size() }, () => null);
-    const values = kindOf(table.columns[this.#index].type).read(batch.column(this.#index));
+    const values = kindOf(table.columns[this.#index].type).read(batch, this.#index);
     for (const row of batch.gaps(this.#index, "null")) values[row] = null;
     return values;
   }

@@ -71,9 +71,15 @@ export class Row extends Image {
   /** Replaces a value with what `change` makes of it, unless it is NULL or left out. */
   update<T extends Value = string>(name: string, change: (value: T) => Value): void {
     const slot = this.known[name] ?? this.columns.find(name);
+    const { index } = this;
     if (slot.absent === undefined) slot.heed();
-    const value = slot.cells[this.index] ?? slot.read(this.index);
-    if (value !== null && value !== undefined) this.set(name, change(value as T));
+    const old = slot.cells[index] ?? slot.read(index);
+    if (old === null || old === undefined) return;
+    // As `set` does, without the cost of calling it.
+    const value = change(old as T);
+    const written = (slot.written ??= this.kept.column(name));
+    slot.edits[index] = written.kind.check(value) ?? written.nullOrRefuse(value);
+    slot.cells[index] = value;
   }
 
   /** Adds a row to a table from `Table.addOutput`, whether or not this one is kept. */

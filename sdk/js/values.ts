@@ -1,5 +1,6 @@
 /** Each column type's JavaScript type, and its way to and from the form in which it travels. */
 
+import type { Batch } from "weir:plugin/rows@1.0.0";
 import type { Values } from "weir:plugin/types@1.0.0";
 
 /**
@@ -14,11 +15,11 @@ export interface Cells {
 
 export interface Kind {
   /** A whole column at once: the engine has no JIT, and a call for each cell costs more than the cell. */
-  read(values: Values): Value[];
+  read(batch: Batch, column: number): Value[];
   /** Returns `undefined` if the type cannot hold the value. */
   check(value: unknown): unknown;
-  /** Takes what `check` returned. */
-  pack(values: never[]): Values;
+  /** Takes what `check` returned. A string is for `setJoined`. */
+  pack(values: never[]): Values | string;
 }
 
 export const decoder: TextDecoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
@@ -51,7 +52,8 @@ function toDate(text: string): Date | string {
   return date.getUTCDate() === Number(text.slice(8, 10)) ? date : text;
 }
 
-function integers({ tag, val }: Values): Value[] {
+function integers(batch: Batch, column: number): Value[] {
+  const { tag, val } = batch.column(column);
   const wide = val as BigInt64Array | BigUint64Array;
   const halves = new Int32Array(wide.buffer, wide.byteOffset, wide.length * 2);
   const lowest = tag === "ints" ? -(2 ** 21) : 0;
@@ -69,46 +71,27 @@ function integers({ tag, val }: Values): Value[] {
   return values;
 }
 
-function slices<T extends { slice(start: number, end: number): T }>(all: T, offsets: Uint32Array): T[] {
-  const values: T[] = [];
-  for (let row = 0, size = offsets.length - 1; row < size; row++) values[row] = all.slice(offsets[row], offsets[row + 1]);
-  return values;
+function spans(batch: Batch, column: number): Uint8Array[] {
+  const { offsets, data } = (batch.column(column) as Values & { tag: "packed" }).val;
+  const all = own(data);
+  return Array.from(offsets.subarray(1), (end, row) => all.slice(offsets[row], end));
 }
 
-function spans(values: Values): Uint8Array[] {
-  const { offsets, data } = (values as Values & { tag: "packed" }).val;
-  return slices(own(data), offsets);
-}
-
-/** One call into the engine costs as much as slicing many strings, so ASCII is decoded at once. */
-function texts(values: Values): string[] {
-  const { offsets, data } = (values as Values & { tag: "packed" }).val;
-  const all = decoder.decode(data);
-  return all.length === data.length ? slices(all, offsets) : spans(values).map((it) => decoder.decode(it));
-}
-
-function ends(values: { length: number }[]): Uint32Array {
-  const offsets = new Uint32Array(values.length + 1);
-  for (let row = 0, size = values.length, end = 0; row < size; ) {
-    end += values[row].length;
-    offsets[++row] = end;
-  }
-  return offsets;
+function texts(batch: Batch, column: number): string[] {
+  return batch.columnJoined(column)?.split("\0").slice(1) ?? spans(batch, column).map((it) => decoder.decode(it));
 }
 
 function packBytes(values: Uint8Array[]): Values {
-  const offsets = ends(values);
+  const offsets = new Uint32Array(values.length + 1);
+  values.forEach((value, row) => (offsets[row + 1] = offsets[row] + value.length));
   const data = new Uint8Array(offsets[values.length]);
   values.forEach((value, row) => data.set(value, offsets[row]));
   return { tag: "packed", val: { offsets, data } };
 }
 
-function packTexts(values: string[]): Values {
-  const all = values.join("");
-  const data = encoder.encode(all);
-  return data.length === all.length
-    ? { tag: "packed", val: { offsets: ends(values), data } }
-    : packBytes(values.map((it) => encoder.encode(it)));
+function packTexts(values: string[]): Values | string {
+  const canJoin = values.length > 0 && !values.join("").includes("\0");
+  return canJoin ? `\0${values.join("\0")}` : packBytes(values.map((it) => encoder.encode(it)));
 }
 
 function integer(fit: (bits: number, value: bigint) => bigint): Kind["check"] {
@@ -134,7 +117,7 @@ const int: Kind = {
   pack: (values) => ({ tag: "ints", val: new BigInt64Array(values) }),
 };
 const float: Kind = {
-  read: (values) => Array.from(values.val as Float64Array),
+  read: (batch, column) => Array.from(batch.column(column).val as Float64Array),
   check: (value) => (typeof value === "number" ? value : undefined),
   pack: (values) => ({ tag: "floats", val: new Float64Array(values) }),
 };
@@ -147,7 +130,7 @@ const decimal: Kind = {
   },
 };
 const date: Kind = {
-  read: (values) => texts(values).map(toDate),
+  read: (batch, column) => texts(batch, column).map(toDate),
   check: (value) => (value instanceof Date ? (value.toJSON() ?? undefined) : text.check(value)),
   pack: packTexts,
 };
@@ -155,7 +138,7 @@ const date: Kind = {
 const kinds: { [name: string]: Kind | undefined } = {
   bool: {
     ...int,
-    read: (values) => integers(values).map(Boolean),
+    read: (batch, column) => integers(batch, column).map(Boolean),
     check: (value) => (typeof value === "boolean" ? BigInt(value) : undefined),
   },
   int16: int,

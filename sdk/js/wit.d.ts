@@ -34,11 +34,13 @@ declare module "weir:plugin/rows@1.0.0" {
   export interface Batch {
     size(): number;
     column(index: number): Values;
+    columnJoined(index: number): string | undefined;
     gaps(index: number, kind: Gap): Uint32Array;
   }
   export interface Output {
     emit(table: number, inputs: Uint32Array): void;
     set(table: number, column: number, rows: Uint32Array, values: Values): void;
+    setJoined(table: number, column: number, rows: Uint32Array, texts: Uint8Array): void;
     setGaps(table: number, column: number, rows: Uint32Array, kind: Gap): void;
   }
 }

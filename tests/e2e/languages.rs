@@ -57,7 +57,7 @@ fn suite(language: &str, role: &str) -> Project {
 fn a_filter_conforms(language: &str) {
     suite(language, "filter")
         .run("test p.yaml")
-        .printed(&["11 tests passed, 0 failed"])
+        .printed(&["13 tests passed, 0 failed"])
         .succeeded();
 }
 

@@ -93,6 +93,18 @@ tests:
         - { id: 1, yes: ~, big: ~, huge: ~, single: ~, double: ~, price: ~, name: ~, blob: ~, doc: ~, day: ~, span: ~, at: ~, instant: ~ }
         - { id: 2, yes: ~, big: 2, name: a✓ }
 
+  - name: a zero byte and a byte order mark are text like any other
+    table: t
+    changes: [{ insert: { id: 1, note: "\uFEFFa" } }, { insert: { id: 2, note: "b\0c" } }]
+    expect:
+      t: [{ id: 1, note: "\uFEFFa/LANGUAGE" }, { id: 2, note: "b\0c/LANGUAGE" }]
+
+  - name: a byte order mark may start a column
+    table: t
+    changes: [{ insert: { id: 1, note: "\uFEFFa" } }]
+    expect:
+      t: [{ id: 1, note: "\uFEFFa/LANGUAGE" }]
+
   - name: a value that an update leaves out stays as it was
     sample: partial.jsonl
     expect:

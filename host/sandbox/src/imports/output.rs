@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wasmtime::{Result, component::Resource};
+use wasmtime::{Result, component::Resource, format_err};
 use weir_model::{Emitted, Error, Rows};
 
 use super::values;
@@ -90,6 +90,19 @@ impl HostOutput for Host {
     ) -> Result<()> {
         let cells = Some((column as usize, Ok(values)));
         self.resources.get_mut(&output)?.take(Call { table: table as usize, rows, cells })
+    }
+
+    fn set_joined(
+        &mut self,
+        output: Resource<Output>,
+        table: u32,
+        column: u32,
+        rows: Vec<u32>,
+        texts: Vec<u8>,
+    ) -> Result<()> {
+        let values = values::split(&texts, rows.len())
+            .ok_or_else(|| format_err!("it set a column with more or fewer texts than rows"))?;
+        self.set(output, table, column, rows, values)
     }
 
     fn set_gaps(

@@ -64,6 +64,10 @@ impl HostBatch for Host {
         })
     }
 
+    fn column_joined(&mut self, batch: Resource<Lent>, index: u32) -> Result<Option<String>> {
+        self.resources.get_mut(&batch)?.read(index as usize).map(values::join)
+    }
+
     fn gaps(&mut self, batch: Resource<Lent>, index: u32, kind: Gap) -> Result<Vec<u32>> {
         let (lent, column) = (self.resources.get_mut(&batch)?, index as usize);
         let nulls = lent.array(column)?.arrow().nulls().map(|valid| !valid.inner());

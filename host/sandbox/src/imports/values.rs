@@ -21,6 +21,25 @@ pub(super) fn lower(array: &Array) -> Values {
     }
 }
 
+/// Each text after a zero byte, unless one holds such a byte.
+pub(super) fn join(array: &Array) -> Option<String> {
+    let Array::Text(texts) = array else { return None };
+    let parts = texts.iter().flat_map(|it| ["\0", it.unwrap_or_default()]);
+    (!texts.value_data().contains(&0)).then(|| parts.collect())
+}
+
+/// Undoes [`join`], if there are `count` texts.
+pub(super) fn split(joined: &[u8], count: usize) -> Option<Values> {
+    let mut texts = joined.split(|&byte| byte == 0);
+    texts.next().filter(|before| before.is_empty())?;
+    let (mut offsets, mut data) = (vec![0], Vec::with_capacity(joined.len()));
+    for _ in 0..count {
+        data.extend_from_slice(texts.next()?);
+        offsets.push(data.len() as u32);
+    }
+    texts.next().is_none().then_some(Values::Packed(PackedValues { offsets, data }))
+}
+
 /// About how many bytes they take.
 pub(super) fn size(values: &Values) -> usize {
     match values {
@@ -103,4 +122,25 @@ fn collect<'a>(
         pushed.filter(|()| readable).ok_or_else(|| misfit(Value::Text(text)))?;
     }
     column.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn joined_texts_split_as_they_were_and_only_into_their_own_number() {
+        for texts in [&[][..], &[""], &["", "\u{feff}żółw", "", "a"]] {
+            let array = Array::Text(StringArray::from_iter_values(texts));
+            let joined = join(&array).unwrap();
+
+            let back = lift(split(joined.as_bytes(), texts.len()).unwrap(), Type::Text).unwrap();
+
+            assert_eq!(back.arrow(), array.arrow());
+            assert!(split(joined.as_bytes(), texts.len() + 1).is_none());
+            assert!(split(format!("{joined}\0").as_bytes(), texts.len()).is_none());
+        }
+        assert!(split(b"a\0b", 1).is_none());
+        assert!(join(&Array::Text(StringArray::from_iter_values(["a\0b"]))).is_none());
+    }
 }
