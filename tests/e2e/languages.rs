@@ -113,8 +113,11 @@ fn an_alerter_is_told_of_a_stop(language: &str) {
 fn ten_million_rows_pass_in_flat_memory(language: &str) {
     let project = Project::default();
     project.plugin("mask.wasm", &written(language, "mask"));
+    // The baseline is at a tenth of the rows, and JavaScript's collector settles only after 3M.
+    let rows = if language == "js" { 40_000_000 } else { 10_000_000 };
 
-    let output = project.command("plugin bench mask.wasm --rows 10000000 --json").output().unwrap();
+    let output =
+        project.command(&format!("plugin bench mask.wasm --rows {rows} --json")).output().unwrap();
 
     let figures: Value =
         serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));

@@ -98,7 +98,7 @@ fn dev_loads_the_target_when_asked() {
 fn a_python_plugins_faults_are_each_shown_once_with_their_remedy() {
     let (project, _) = canal::project(&inserts(1..=3), "");
     project.new_filter("python");
-    canal::read_log(&project, project.sqlite(), MINE);
+    project.append("p.yaml", MINE);
     let code = "import weir\n@weir.filter\ndef apply(row):
     if row['id'] == 0:\n        import wave\n    raise ValueError(f'fault {row[\"id\"] % 2}')\n";
 

@@ -40,7 +40,9 @@ void *weir_declare(weir_table *input) {
 
 static weir_str wrap(const char *before, weir_str text, const char *after) {
     weir_buffer all = {0};
-    weir_printf(&all, "%s%.*s%s", before, (int)text.size, text.data, after);
+    weir_printf(&all, "%s", before);
+    weir_append(&all, text);
+    weir_printf(&all, "%s", after);
     return (weir_str){all.data, all.size};
 }
 
