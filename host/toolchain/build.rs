@@ -1,5 +1,4 @@
 fn main() {
-    // The library embeds these folders, and cargo would not notice a file added to one.
-    println!("cargo::rerun-if-changed=../../wit");
-    println!("cargo::rerun-if-changed=../../sdk");
+    // The library embeds this folder, and cargo would not notice a file added to it.
+    println!("cargo::rerun-if-changed=sdk");
 }

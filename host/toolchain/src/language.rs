@@ -6,8 +6,9 @@ use include_dir::{Dir, include_dir};
 use weir_manifest::Role;
 use weir_model::{Error, Result, names};
 
-static SDKS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../sdk");
-static WIT: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../wit");
+/// Links to the repository's `sdk`, so that this crate's package holds it. Cargo would leave out a
+/// folder with a `Cargo.toml`, so such names end in `.in` here.
+static SDKS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/sdk");
 
 /// Within the SDK's folder in a project.
 pub(crate) const WORLD: &str = "world";
@@ -69,7 +70,6 @@ impl Language {
         let own = PathBuf::from(role.name()).with_extension(entry.extension().unwrap_or_default());
         let place = |(path, content): (PathBuf, Vec<u8>)| {
             let path = if path == own { &entry } else { path.strip_prefix("project").ok()? };
-            let path = path.to_str()?.trim_end_matches(".in");
             Some((path.into(), String::from_utf8_lossy(&content).replace("PROJECT", name).into()))
         };
         files(&SDKS, &format!("templates/{}", self.folder()))
@@ -87,7 +87,7 @@ impl Language {
         };
         // A linker leaves out the imports that are not used.
         let http = http || matches!(self, Self::Go | Self::C);
-        let (folder, interfaces) = (PathBuf::from(WORLD), files(&WIT, "").into_iter());
+        let (folder, interfaces) = (PathBuf::from(WORLD), files(&SDKS, "rust/wit").into_iter());
         sdk.push((folder.join("world.wit"), world(role, http).into()));
         sdk.extend(
             interfaces.map(|(path, content)| (folder.join("deps/plugin").join(path), content)),
@@ -116,10 +116,11 @@ world plugin {{
     )
 }
 
-/// All within `folder`, relative to it.
+/// All within `folder`, relative to it, and without any `.in`.
 fn files(root: &Dir<'_>, folder: &str) -> Files {
     let own = root.files().filter_map(|it| {
-        Some((it.path().strip_prefix(folder).ok()?.to_owned(), it.contents().to_vec()))
+        let path = it.path().strip_prefix(folder).ok()?.to_str()?;
+        Some((path.trim_end_matches(".in").into(), it.contents().to_vec()))
     });
     own.chain(root.dirs().flat_map(|it| files(it, folder))).collect()
 }
