@@ -66,7 +66,16 @@ paths:
                   ok: *flag
                   errors: &problems {type: array, items: {$ref: "#/components/schemas/Problem"}}
                   warnings: *problems
-                  tables: {type: array, items: {type: object, properties: {source: *text, target: *text}}}
+                  tables:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        loader: {type: [string, "null"]}
+                        source: *text
+                        target: *text
+                        columns: {type: array, items: {type: object, properties: {name: *text, type: *text}}}
+                        key: {type: array, items: *text}
         default: *refusal
   /api/v1/pipelines/{name}:
     parameters: &named [{name: name, in: path, required: true, schema: *text}]
@@ -176,7 +185,7 @@ paths:
     get:
       summary: Watch a sample of the rows that pass one replica, until it stops
       parameters:
-        - {name: stage, in: query, description: "`messages`, `source`, `where`, `filter-1` and so on, or `target`", schema: {type: string, default: target}}
+        - {name: stage, in: query, description: "`messages`, `source`, `where`, `filter-1` and so on, or `target`", schema: {type: string, default: source}}
         - {name: table, in: query, description: A glob of source tables, schema: *text}
         - {name: rate, in: query, description: The most changes in a second, schema: {type: integer, default: 20, maximum: 1000}}
       responses: {"200": {description: The lines that `weir tap --record` writes, content: {application/x-ndjson: {schema: *text}}}, default: *refusal}

@@ -185,3 +185,34 @@ fn it_installs_from_git_and_from_its_packages() {
         database.assert_holds("SELECT id, email FROM t_user", &QUICKSTART_USERS);
     }
 }
+
+#[test]
+fn an_sqlite_file_alone_is_whole_once_weir_has_ended() {
+    let project = Project::default();
+    project.write("people.csv", "id,name\n1,Ada\n");
+    let source = "{type: file, path: people.csv}\nconverter: csv";
+    project.manifest(
+        source,
+        "{type: sqlite, path: target.db}",
+        "tables: [{match: people, key: [id]}]",
+    );
+    // While another connection is open, none that closes moves the log into the file.
+    let reader = project.sqlite();
+    reader.run("PRAGMA journal_mode = WAL; SELECT * FROM sqlite_schema");
+
+    project.once().succeeded();
+    std::fs::copy(project.path("target.db"), project.path("copy.db")).unwrap();
+
+    weir_tests::Database::sqlite(&project.path("copy.db"))
+        .assert_holds("SELECT * FROM people", &["1|Ada"]);
+}
+
+#[test]
+fn check_reads_the_settings_of_a_folders_node() {
+    let project = Project::default();
+    project.write("node.yaml", "name: a");
+    project.run("check .").succeeded().printed(&["node.yaml: ok"]);
+
+    project.write("node.yaml", "bogus: 1");
+    project.run("check .").exited(2, &["unknown key `bogus`"]);
+}

@@ -54,7 +54,10 @@ fn the_rows_that_a_target_rejects_are_set_aside_and_a_replay_loads_them_as_they_
             .exited(1, &[])
             .printed(&["id = 600", "1 dead letter"]);
         target.run("INSERT INTO known VALUES (2)");
-        project.run("dead-letters p.yaml --replay").succeeded().printed(&["0 dead letters"]);
+        project
+            .run("dead-letters p.yaml --replay")
+            .exited(0, &["loaded "])
+            .printed(&["0 dead letters"]);
         project.run("verify p.yaml").succeeded();
     }
 }
@@ -192,4 +195,30 @@ fn no_letter_is_lost_through_kills() {
     project.run("dead-letters p.yaml --replay").succeeded();
 
     shop::wait_until_equal(&source, &target);
+}
+
+/// The rounds before its own are then in the same transaction.
+#[test]
+fn a_row_rejected_deep_in_a_backlog_loses_and_doubles_no_other() {
+    let (project, source) = (Project::default(), MYSQL.database());
+    source.run("CREATE TABLE t (n INT, pad VARCHAR(100))");
+    let (file, offset) = source.log_end();
+    let start = format!("start: {{file: {file}, offset: {offset}}}");
+    source.run(&format!(
+        "INSERT INTO t SELECT i, REPEAT('x', 100) FROM {}",
+        crate::shop::sequence(50_000)
+    ));
+    for target in project.targets() {
+        target.run("CREATE TABLE t (n INT CHECK (n <> 30000), pad VARCHAR(100))");
+        let run = |on_error: &str| {
+            let more = format!("limits: {{memory: 16MiB}}\non_error: {on_error}");
+            project.manifest(source.with(&start), &target, &more);
+            project.once()
+        };
+
+        run("stop").exited(1, &["30000"]);
+        run("dead-letter").succeeded();
+
+        target.assert_holds("SELECT COUNT(*), COUNT(DISTINCT n) FROM t", &["49999|49999"]);
+    }
 }

@@ -20,6 +20,19 @@ fn where_to_rename_drop_and_add_apply_to_copies_and_changes() {
     target.assert_holds("SELECT nickname FROM u_2 WHERE id = 2", &["b"]);
 }
 
+#[test]
+fn a_column_that_an_edit_drops_is_named_as_keeping_its_values() {
+    let (project, source) = (Project::default(), MYSQL.database());
+    source.run("CREATE TABLE u (id INT PRIMARY KEY, password TEXT); INSERT INTO u VALUES (1, 'x')");
+    project.manifest(&source, project.sqlite(), "");
+    project.once().succeeded();
+
+    project.manifest(&source, project.sqlite(), "tables: [{match: u, drop: [password]}]");
+
+    project.once().exited(0, &["column `password` of u is no longer written"]);
+    project.sqlite().assert_holds("SELECT * FROM u", &["1|x"]);
+}
+
 fn shards() -> Database {
     let source = MYSQL.database();
     source.run(

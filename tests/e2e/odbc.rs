@@ -302,6 +302,8 @@ fn oracle_gets_null_for_an_empty_value_and_the_log_says_so() {
     follow(&project, &source, "DELETE FROM t WHERE n = 1");
 
     target.assert_holds(r#"SELECT "S", "N" FROM "T""#, &["NULL|2", " |3"]);
+    follow(&project, &source, "ALTER TABLE t ADD added VARCHAR(9) NOT NULL");
+    target.assert_holds(r#"SELECT "ADDED" FROM "T""#, &["NULL", "NULL"]);
     source.run("CREATE TABLE k (s VARCHAR(9) PRIMARY KEY); INSERT INTO k VALUES ('')");
     project.once().exited(1, &["column `s` of K", "Oracle would store NULL"]);
 }

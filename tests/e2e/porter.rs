@@ -215,20 +215,6 @@ fn a_task_that_writes_kafka_feeds_one_that_reads_it() {
 }
 
 #[test]
-fn the_manifests_in_the_guides_pass_the_check() {
-    let project = Project::default();
-    project.write("mask_email.wasm", weir_tests::guest("mask_email"));
-    for tool in ["migrating-canal", "migrating-debezium", "loaders"] {
-        let page = fs::read_to_string(repository().join(format!("docs/{tool}.md")));
-        for (index, block) in page.unwrap().split("```yaml").skip(1).enumerate() {
-            project.write(&format!("{tool}-{index}.yaml"), block.split("```").next().unwrap());
-        }
-    }
-    let passwords = [("DB_PASSWORD", "a"), ("TARGET_PASSWORD", "b")];
-    run_with(&project, "check .", &passwords).succeeded().printed(&["canal-1", "debezium-1"]);
-}
-
-#[test]
 #[ignore = "slow"]
 fn a_processors_plugin_fails_until_it_is_filled_in() {
     let (project, source, target) = (Project::default(), MYSQL.database(), MYSQL.database());

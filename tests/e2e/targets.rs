@@ -193,6 +193,37 @@ fn postgres_names_the_column_and_row_that_do_not_fit() {
 }
 
 #[test]
+fn postgres_replaces_a_new_columns_default_that_it_cannot_hold() {
+    let (project, source, target) = (Project::default(), MYSQL.database(), POSTGRES.database());
+    source.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)");
+    project.manifest(&source, &target, "");
+    project.once().succeeded();
+
+    source.run("SET sql_mode = ''; ALTER TABLE t ADD day DATE NOT NULL DEFAULT '0000-00-00'");
+    project.once().exited(0, &["column `day` of t were replaced by NULL"]);
+
+    target.assert_holds("SELECT id, day FROM t", &["1|NULL"]);
+    project.run("verify p.yaml").succeeded();
+}
+
+#[test]
+fn a_keyless_delete_takes_its_row_from_one_partition_only() {
+    let (project, target) = (Project::default(), POSTGRES.database());
+    target.run(
+        "CREATE TABLE t (id int, note text, own serial) PARTITION BY LIST (own);
+        CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1); CREATE TABLE t2 PARTITION OF t DEFAULT",
+    );
+    canal::read_log(&project, &target, "");
+    let rows = [(1, "a"), (1, "a")];
+    let log = message("INSERT", &rows, Value::Null) + &message("DELETE", &rows[1..], Value::Null);
+    project.write("log.jsonl", keyless(&log));
+
+    project.once().succeeded();
+
+    target.assert_holds("SELECT id, note FROM t", &["1|a"]);
+}
+
+#[test]
 fn missing_grants_are_named() {
     for (server, grant) in [(&POSTGRES, ""), (&MYSQL, "GRANT SELECT ON *.* TO onlooker")] {
         let (project, target) = (Project::default(), server.database());

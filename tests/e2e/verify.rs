@@ -35,6 +35,10 @@ fn it_names_the_keys_and_columns_that_differ_and_repairs_them() {
         ] {
             assert!(report.contains(line), "`{line}` is not in:\n{report}");
         }
+        let json = project.run("verify p.yaml --json").exited(1, &[]).stdout;
+        let json: serde_json::Value = serde_json::from_str(&json).unwrap();
+        let users = json["tables"].as_array().unwrap().iter().find(|it| it["target"] == "t_user");
+        assert!(json["ok"] == false && users.unwrap()["different"] == 3, "{json}");
         project.run("verify p.yaml --repair").succeeded();
         project.run("verify p.yaml").succeeded();
         shop::wait_until_equal(&source, target);

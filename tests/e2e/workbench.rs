@@ -80,7 +80,7 @@ fn dev_needs_no_secret_of_the_target_warns_of_a_filters_and_leaves_a_pipe_alone(
         .exited(0, &["MASKED is not set"]);
 
     project.manifest("{type: file, path: '-'}", loader, rules);
-    project.run("dev p.yaml --once --record").exited(2, &["the source is a pipe"]);
+    project.run("dev p.yaml --once --resample").exited(2, &["the source is a pipe"]);
 }
 
 #[test]

@@ -1,29 +1,38 @@
 //! Programs for the JVM.
 
-use std::process::Command;
+use std::{path::PathBuf, process::Command};
 
 use crate::{
-    repository,
+    Server, repository,
     server::{installed, succeed},
 };
 
 pub const QUICK_START: &str = "-XX:TieredStopAtLevel=1";
 
 /// A JVM that looks up no address.
-pub fn java(mut command: Vec<String>, libraries: &str) -> Vec<String> {
-    command.insert(0, "java".into());
+pub fn java(command: Vec<String>, libraries: &str) -> Vec<String> {
     let fixed = [
+        "java",
         "-Djdk.net.hosts.file=/etc/hosts",
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
         "-XX:+UseSerialGC",
         "-Xmx1g",
         "-cp",
+        &installed(&format!("{libraries}/*")),
     ];
-    command.splice(
-        1..1,
-        fixed.map(String::from).into_iter().chain([installed(&format!("{libraries}/*"))]),
-    );
-    command
+    fixed.map(String::from).into_iter().chain(command).collect()
+}
+
+/// Starts a server from what [`java`] or [`compiled`] gave, with `more` arguments.
+pub(crate) fn serve(
+    scheme: &'static str,
+    folder: PathBuf,
+    port: u16,
+    command: &[String],
+    more: &[&str],
+) -> Server {
+    let command = Vec::from_iter(command.iter().map(String::as_str));
+    Server::new(scheme, folder, port, &[&["KILL"], &command[..], more].concat())
 }
 
 pub fn program(words: &[String]) -> Command {

@@ -90,9 +90,7 @@ impl Kafka {
         );
         succeed(command(&format[0], &folder).args(&format[1..]));
         let start = run(jvm_flags, "kafka.Kafka settings");
-        let arguments =
-            Vec::from_iter(["KILL"].into_iter().chain(start.iter().map(String::as_str)));
-        Self { server: Server::new("kafka", folder, port, &arguments), secure_port }
+        Self { server: java::serve("kafka", folder, port, &start, &[]), secure_port }
     }
 
     pub fn brokers(&self) -> String {
@@ -243,7 +241,6 @@ pub(crate) fn answers(port: u16) -> Result<(), String> {
     metadata.map(drop).map_err(|error| error.to_string())
 }
 
-/// Runs the program that [`java`] gave.
 fn client<T: FromClientConfig>(port: u16, settings: &[(&str, &str)]) -> T {
     let mut config = ClientConfig::new();
     config

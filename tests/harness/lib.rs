@@ -5,6 +5,7 @@
 mod browser;
 mod cluster;
 mod database;
+mod disk;
 mod isolation;
 mod java;
 mod kafka;
@@ -33,6 +34,7 @@ use std::{
 pub use browser::Browser;
 pub use cluster::{Cluster, SESSION_TIMEOUT};
 pub use database::Database;
+pub use disk::Disk;
 pub use isolation::isolated;
 pub use java::{QUICK_START, compiled, java, program};
 pub use kafka::{KAFKA, Kafka, Record};

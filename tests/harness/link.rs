@@ -16,24 +16,35 @@ pub struct Link {
 
 impl Link {
     pub fn to(port: u16) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let link = Self { port: listener.local_addr().unwrap().port(), is_cut: Arc::default() };
-        let is_cut = link.is_cut.clone();
-        std::thread::spawn(move || {
-            for client in listener.incoming().flatten() {
-                let Ok(server) = TcpStream::connect(("127.0.0.1", port)) else { continue };
-                for ends in [[&client, &server], [&server, &client]] {
-                    let (ends, is_cut) = (ends.map(|it| it.try_clone().unwrap()), is_cut.clone());
-                    std::thread::spawn(move || relay(ends, &is_cut));
-                }
-            }
-        });
-        link
+        let is_cut = Arc::<AtomicBool>::default();
+        let shared = is_cut.clone();
+        let port = forward(port, move |ends, _| relay(ends, &shared));
+        Self { port, is_cut }
     }
 
     pub fn cut(&self, is_cut: bool) {
         self.is_cut.store(is_cut, Relaxed);
     }
+}
+
+/// Returns a new port that leads to `port`. Each way of each connection has a thread, in which
+/// `relay` gets the ends to read and to write, and whether it is the way to the server.
+pub(crate) fn forward(
+    port: u16,
+    relay: impl Fn([TcpStream; 2], bool) + Clone + Send + 'static,
+) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let own_port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let Ok(server) = TcpStream::connect(("127.0.0.1", port)) else { continue };
+            for (ends, is_to_server) in [([&client, &server], true), ([&server, &client], false)] {
+                let (ends, relay) = (ends.map(|it| it.try_clone().unwrap()), relay.clone());
+                std::thread::spawn(move || relay(ends, is_to_server));
+            }
+        }
+    });
+    own_port
 }
 
 /// A connection that has lost bytes passes no more.

@@ -3,7 +3,7 @@
 use std::{fmt, ops::Deref, sync::LazyLock};
 
 use crate::{
-    Database, MARIADB, MYSQL, POSTGRES, Project, Server, compiled, free_port, repository,
+    Database, MARIADB, MYSQL, POSTGRES, Project, Server, compiled, free_port, java, repository,
     server::scratch,
 };
 
@@ -12,9 +12,7 @@ static H2: LazyLock<Server> = LazyLock::new(|| {
     let (folder, port) = (scratch(), free_port());
     std::fs::copy(repository().join("tests/java/h2/dictionary.sql"), folder.join("dictionary.sql"))
         .unwrap();
-    let command =
-        [vec!["KILL".into()], compiled("h2", &[], "Bridge"), vec![port.to_string()]].concat();
-    Server::new("postgres", folder, port, &Vec::from_iter(command.iter().map(String::as_str)))
+    java::serve("postgres", folder, port, &compiled("h2", &[], "Bridge"), &[&port.to_string()])
 });
 
 /// It displays as a manifest's `loader`.

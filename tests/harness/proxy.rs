@@ -2,14 +2,14 @@
 
 use std::{
     io::{Read, Write},
-    net::{Shutdown, TcpListener, TcpStream},
+    net::{Shutdown, TcpStream},
     sync::{
         Arc,
         atomic::{AtomicU8, Ordering::Relaxed},
     },
 };
 
-use crate::{Server, eventually};
+use crate::{Server, eventually, link::forward};
 
 const IDLE: u8 = 0;
 const CUT_BEFORE: u8 = 1;
@@ -23,19 +23,13 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn new(server: &Server) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy = Self { port: listener.local_addr().unwrap().port(), order: Arc::default() };
-        let (port, order) = (server.port, proxy.order.clone());
-        std::thread::spawn(move || {
-            for client in listener.incoming().flatten() {
-                let Ok(server) = TcpStream::connect(("127.0.0.1", port)) else { continue };
-                let (back, order) =
-                    ([&server, &client].map(|it| it.try_clone().unwrap()), order.clone());
-                std::thread::spawn(move || relay([client, server], &order));
-                std::thread::spawn(move || relay(back, &AtomicU8::new(IDLE)));
-            }
+        let order = Arc::new(AtomicU8::new(IDLE));
+        let shared = order.clone();
+        let port = forward(server.port, move |ends, is_to_server| match is_to_server {
+            true => relay(ends, &shared),
+            false => relay(ends, &AtomicU8::new(IDLE)),
         });
-        proxy
+        Self { port, order }
     }
 
     /// Returns once a COMMIT has come. Its sender hears nothing more, though it may have arrived.

@@ -41,12 +41,7 @@ fn start(flags: &[&str], main: &str, port: u16, settings: &str, files: &[(&str, 
         std::fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
         std::fs::write(folder.join(name), text).unwrap();
     }
-    Server::new(
-        "rocketmq",
-        folder,
-        port,
-        &Vec::from_iter(["KILL"].into_iter().chain(command.iter().map(String::as_str))),
-    )
+    java::serve("rocketmq", folder, port, &command, &[])
 }
 
 /// RocketMQ's, with these lines of settings.

@@ -1,20 +1,19 @@
 //! weir and Debezium in turn, on the same servers and the same binlog, with their results compared.
 
-use std::{
-    fs,
-    process::{Command, Stdio},
-    time::{Duration, Instant},
-};
+use std::{fs, process::Command, time::Duration};
 
 use serde_json::Value;
-use weir_tests::{Database, Project, Server, memory};
+use weir_tests::{Database, Project, Server};
 
 use crate::{
-    chart, median,
+    chart,
+    cost::{Cost, run_weir},
+    median,
     postgres::BareCopy,
     report,
-    rival::{Cost, Debezium},
-    share, timed, workload,
+    rival::Debezium,
+    share, timed,
+    workload::{self, digest},
 };
 
 const ROUNDS: usize = 3;
@@ -111,7 +110,7 @@ impl Race {
 
         let weir = || {
             copy("first", ".weir");
-            run(&project)
+            run_weir(&project)
         };
         self.measure(name, weir, || debezium.run(settings, rows).0);
     }
@@ -136,7 +135,7 @@ impl Race {
         };
         let snapshot = self.measure(
             "Snapshot to PostgreSQL",
-            || load(&mut || run(project)),
+            || load(&mut || run_weir(project)),
             || load(&mut || debezium.run(&settings, rows).0),
         );
         let bare = BareCopy::of(target);
@@ -175,7 +174,7 @@ impl Race {
         };
         let seconds = self.measure(
             name,
-            || load(&mut || run(&project)),
+            || load(&mut || run_weir(&project)),
             || load(&mut || debezium.run(&settings, rows).0),
         );
         (Course { project, source, target, debezium }, seconds)
@@ -244,34 +243,6 @@ struct Course {
     source: Database,
     target: Database,
     debezium: Debezium,
-}
-
-/// From start to exit, with standard output discarded.
-fn run(project: &Project) -> Cost {
-    let (began, cpu_before, mut peak_mib) = (Instant::now(), cpu_of_children(), 0.0);
-    let mut command = project.command("run p.yaml --once");
-    let mut weir = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    while let Some(so_far) = memory(weir.id(), "VmHWM") {
-        peak_mib = so_far;
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    let seconds = began.elapsed().as_secs_f64();
-    assert!(weir.wait().unwrap().success());
-    Cost { seconds, cpu_seconds: cpu_of_children() - cpu_before, peak_mib }
-}
-
-/// In seconds, of those that have ended.
-fn cpu_of_children() -> f64 {
-    const TICKS_A_SECOND: f64 = 100.0;
-    let status = fs::read_to_string("/proc/self/stat").unwrap();
-    let ticks = status.rsplit(')').next().unwrap().split_whitespace().skip(13).take(2);
-    ticks.map(|it| it.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
-}
-
-fn digest(target: &Database, tables: &[&str]) -> Vec<String> {
-    let of =
-        |table| target.run(&format!("SELECT COUNT(*), SUM(hashtext(it::text)) FROM {table} it"));
-    tables.iter().flat_map(of).collect()
 }
 
 /// Each of its events is a transaction of two updates, a delete and an insert.

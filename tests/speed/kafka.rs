@@ -8,9 +8,10 @@ use weir_model::{Converter, Event, Known, Message, Schema, Tables, TransactionId
 use weir_tests::{Kafka, Project, block_on};
 
 use crate::{
+    cost::{Cost, run_weir},
     median,
     postgres::{self, BareCopy},
-    rate, report, run_weir, share, timed, workload,
+    rate, report, share, timed, workload,
 };
 
 const ROUNDS: usize = 5;
@@ -90,7 +91,7 @@ pub(crate) fn against_copy(rows: u64) {
         let loader =
             kafka.with(&format!("topic: t-{schemas}, format: debezium-json, schemas: {schemas}"));
         project.manifest(source.with(&backlog), loader, &format!("name: {schemas}-writer"));
-        report(&format!("MySQL to a topic, {name}"), rate(rows, &[run_weir(&project).0]));
+        report(&format!("MySQL to a topic, {name}"), rate(rows, &[run_weir(&project).seconds]));
     }
     drop((source, mysql));
     let load = |schemas: bool| {
@@ -109,7 +110,7 @@ pub(crate) fn against_copy(rows: u64) {
     for _ in 0..ROUNDS {
         copy.push(bare.run());
         for ((_, schemas), times) in VARIANTS.into_iter().zip(&mut times) {
-            let (seconds, memory) = load(schemas);
+            let Cost { seconds, peak_mib: memory, .. } = load(schemas);
             times.push(seconds);
             peak = peak.max(memory);
         }

@@ -3,6 +3,7 @@
 //! `tests/run --bench [PART...]`. `ROWS` scales the workload. docs/performance.md has the method.
 
 mod chart;
+mod cost;
 mod debezium;
 mod decode;
 mod kafka;
@@ -18,9 +19,7 @@ mod scaling;
 mod subscription;
 mod workload;
 
-use std::time::{Duration, Instant};
-
-use weir_tests::Project;
+use std::time::Instant;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -69,19 +68,6 @@ fn timed(work: impl FnOnce()) -> f64 {
     let began = Instant::now();
     work();
     began.elapsed().as_secs_f64()
-}
-
-/// Runs `p.yaml` to its end. Returns the seconds from start to exit, and the peak memory in MiB.
-fn run_weir(project: &Project) -> (f64, f64) {
-    let (began, mut peak) = (Instant::now(), 0.0);
-    let weir = project.start("run p.yaml --once");
-    while let Some(so_far) = weir.memory("VmHWM") {
-        peak = so_far;
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    let seconds = began.elapsed().as_secs_f64();
-    weir.wait().succeeded();
-    (seconds, peak)
 }
 
 /// The value that `fraction` of them do not pass.

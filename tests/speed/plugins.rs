@@ -7,7 +7,7 @@ use serde_json::Value;
 use weir_model::Array;
 use weir_tests::{LANGUAGES, Project, entry, source, written};
 
-use crate::{median, postgres, rate, report, run_weir, share, timed, workload};
+use crate::{cost::run_weir, median, postgres, rate, report, share, timed, workload};
 
 const ROUNDS: usize = 5;
 /// As in `weir plugin bench`.
@@ -79,7 +79,7 @@ pub(crate) fn against_no_filter(rows: u64) {
     source.run("ALTER TABLE t RENAME COLUMN s1 TO email, DROP n1, ADD flag INT DEFAULT 0");
     let load = |filters: &str| {
         project.manifest(&source, &target, filters);
-        postgres::load(&project, &target, rows).0
+        postgres::load(&project, &target, rows).seconds
     };
     let filters = LANGUAGES.map(|(language, _)| {
         project.plugin(&format!("{language}.wasm"), &written(language, "mask"));
@@ -120,7 +120,7 @@ pub(crate) fn saves_and_starts() {
         };
         let saves = Vec::from_iter((0..ROUNDS).map(|nth| timed(|| save(nth))));
         drop(dev);
-        let starts = Vec::from_iter((0..ROUNDS).map(|_| run_weir(&project).0));
+        let starts = Vec::from_iter((0..ROUNDS).map(|_| run_weir(&project).seconds));
 
         report(
             language,

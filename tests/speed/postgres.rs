@@ -4,7 +4,10 @@ use futures_util::TryStreamExt;
 use sqlx::{Connection, PgConnection};
 use weir_tests::{Database, Project, block_on};
 
-use crate::{rate, report, run_weir, share, timed, workload};
+use crate::{
+    cost::{Cost, run_weir},
+    rate, report, share, timed, workload,
+};
 
 /// Each round runs every contender once, so that a slow spell falls on all of them.
 const ROUNDS: usize = 7;
@@ -16,7 +19,7 @@ pub(crate) fn against_copy(rows: u64) {
     let backlog = workload::starting_at(&workload::fill(&source, rows));
     let load = |start: &str, filters: &str| {
         project.manifest(source.with(start), &target, filters);
-        load(&project, &target, rows).0
+        load(&project, &target, rows).seconds
     };
     // This also creates the table and compiles the filter.
     load("", FILTER);
@@ -59,13 +62,13 @@ pub(crate) fn memory(rows: u64) {
             project.manifest(source.with(start), &target, FILTER);
             report(
                 &format!("peak, {name} of {rows} rows"),
-                format!("{:.0} MiB", load(&project, &target, rows).1),
+                format!("{:.0} MiB", load(&project, &target, rows).peak_mib),
             );
         }
     }
 }
 
-pub(crate) fn load(project: &Project, target: &Database, rows: u64) -> (f64, f64) {
+pub(crate) fn load(project: &Project, target: &Database, rows: u64) -> Cost {
     empty(target);
     let measured = run_weir(project);
     assert_eq!(target.number("SELECT COUNT(*) FROM t") as u64, rows);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use weir_tests::{Database, Project};
 
-use crate::{rate, report, run_weir, timed, workload};
+use crate::{cost::run_weir, rate, report, timed, workload};
 
 pub(crate) fn against_a_replica(transactions: u64) {
     // Only the source gives up durability, to write the backlog sooner.
@@ -19,7 +19,7 @@ pub(crate) fn against_a_replica(transactions: u64) {
     let end = source.log_end();
 
     project.manifest(source.with(&workload::starting_at(&start)), &target, "");
-    let (weir, _) = run_weir(&project);
+    let weir = run_weir(&project).seconds;
 
     replica.run(&format!(
         "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {}, SOURCE_USER = 'root',

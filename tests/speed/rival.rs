@@ -9,6 +9,8 @@ use std::{
 
 use weir_tests::{Database, Project, QUICK_START, compiled, memory, program};
 
+use crate::cost::Cost;
+
 /// With the batch and the queue four times their defaults, and no pause between polls to speak of.
 const SETTINGS: &str = "name=race connector.class=io.debezium.connector.mysql.MySqlConnector topic.prefix=race
     database.hostname=127.0.0.1 database.user=root database.password= database.server.id=4242
@@ -17,14 +19,6 @@ const SETTINGS: &str = "name=race connector.class=io.debezium.connector.mysql.My
     offset.storage.file.filename=offsets offset.flush.interval.ms=0 snapshot.mode=no_data";
 const SINK: &str = "sink.name=race sink.connection.username=root sink.connection.password=none sink.batch.size=8192
     sink.primary.key.mode=record_key sink.collection.name.format=${source.table}";
-
-/// What one run has taken.
-#[derive(Clone, Copy)]
-pub(crate) struct Cost {
-    pub seconds: f64,
-    pub cpu_seconds: f64,
-    pub peak_mib: f64,
-}
 
 pub(crate) struct Debezium {
     jvm: Child,

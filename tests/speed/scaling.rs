@@ -2,7 +2,7 @@
 
 use weir_tests::{Project, Server};
 
-use crate::{median, report, run_weir, workload};
+use crate::{cost::run_weir, median, report, workload};
 
 const ROUNDS: usize = 3;
 const ROWS_IN_A_TRANSACTION: u64 = 1000;
@@ -71,6 +71,6 @@ fn load(
             );
             measured
         });
-        (median(&rounds.map(|it| it.0)), median(&rounds.map(|it| it.1)))
+        (median(&rounds.map(|it| it.seconds)), median(&rounds.map(|it| it.peak_mib)))
     })
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use weir_tests::{Database, Pgbench, Project, discard_slot};
 
-use crate::{median, rate, report, run_weir, timed, workload};
+use crate::{cost::run_weir, median, rate, report, timed, workload};
 
 const ROUNDS: usize = 3;
 const TABLE: &str = "CREATE TABLE t (id bigint PRIMARY KEY, n1 int, n2 int, n3 int, price numeric(12,2), at timestamp,
@@ -63,7 +63,7 @@ fn drain(backlog: &Backlog, changes: u64) -> [f64; 3] {
     source.run("SET synchronous_commit = on; INSERT INTO last DEFAULT VALUES");
 
     [&source, &target].into_iter().for_each(|it| _ = it.run("CHECKPOINT"));
-    let (weir, _) = run_weir(&project);
+    let weir = run_weir(&project).seconds;
 
     target.run("CHECKPOINT");
     let bare = timed(|| discard_slot(&source, "bare", "native"));
@@ -77,11 +77,10 @@ fn drain(backlog: &Backlog, changes: u64) -> [f64; 3] {
     wait_for("SELECT COUNT(pid) FROM pg_stat_subscription");
     let native = timed(|| wait_for("SELECT COUNT(*) FROM last"));
 
-    for table in backlog.tables {
-        let digest = format!("SELECT COUNT(*), SUM(hashtext(it::text)) FROM {table} it");
+    for copy in [&target, &subscriber] {
         assert_eq!(
-            [target.run(&digest), subscriber.run(&digest)],
-            [(); 2].map(|()| source.run(&digest))
+            workload::digest(copy, backlog.tables),
+            workload::digest(&source, backlog.tables)
         );
     }
     [native, weir, bare]

@@ -76,3 +76,9 @@ pub(crate) fn mix(source: &Database, transactions: u64) {
     ));
     source.run("SET sql_log_bin = 1; CALL mixed()");
 }
+
+/// The same for two PostgreSQL databases only if these tables hold the same rows.
+pub(crate) fn digest(database: &Database, tables: &[&str]) -> Vec<String> {
+    let sql = |table| format!("SELECT COUNT(*), SUM(hashtext(it::text)) FROM {table} it");
+    tables.iter().flat_map(|table| database.run(&sql(table))).collect()
+}

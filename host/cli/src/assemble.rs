@@ -22,7 +22,6 @@ use weir_postgres::PostgresSource;
 use weir_registry::Copies;
 use weir_rocketmq::Topics;
 use weir_sandbox::Sandbox;
-use weir_sql::poll::PollSource;
 
 /// Where checkpoints go if the target cannot hold them.
 #[derive(Clone)]
@@ -45,7 +44,7 @@ impl Keeping {
     ) -> Arc<dyn Loader> {
         // A vital one must not need the cluster, and reads its source whole where it starts.
         let cluster = self.cluster.as_ref().filter(|_| !spread.is_vital);
-        let keeper = cluster.and_then(|it| it.keeper(name, target));
+        let keeper = cluster.and_then(|it| it.keeper(name, target)).map(Arc::from);
         Arc::new(Kept::new(name, destination, &self.state).with_keeper(keeper))
     }
 }
@@ -68,14 +67,11 @@ pub(crate) fn lasting_source(pipeline: &str, plan: &SourcePlan, state: &Path) ->
     }
 }
 
-/// A polled database is reached just as it would be to load it.
 fn poll(plan: PollSourcePlan) -> Arc<dyn Source> {
     match plan.database.clone() {
-        Polled::MySql(url) => Arc::new(PollSource::new(weir_mysql::loader(url).0, plan)),
-        Polled::Postgres(url) => {
-            Arc::new(PollSource::new(weir_postgres::loader(url, Default::default()).0, plan))
-        }
-        Polled::Sqlite(path) => Arc::new(PollSource::new(weir_sqlite::loader(path).0, plan)),
+        Polled::MySql(url) => weir_mysql::poll(url, plan),
+        Polled::Postgres(url) => weir_postgres::poll(url, plan),
+        Polled::Sqlite(path) => weir_sqlite::poll(path, plan),
         Polled::Odbc(source) => weir_odbc::poll(source, plan),
     }
 }
@@ -115,9 +111,9 @@ pub(crate) fn ends(mut plan: Plan, keeping: &Keeping) -> Ends {
 pub(crate) fn loader(plan: &Plan, branch: &Branch, keeping: &Keeping) -> Arc<dyn Loader> {
     let (state, name) = (&keeping.state, &*branch.checkpoint);
     match branch.loader.value.clone() {
-        LoaderPlan::Sqlite(path) => Arc::new(weir_sqlite::loader(path)),
-        LoaderPlan::Postgres(url, on_unfit) => Arc::new(weir_postgres::loader(url, on_unfit)),
-        LoaderPlan::MySql(url) => Arc::new(weir_mysql::loader(url)),
+        LoaderPlan::Sqlite(path) => weir_sqlite::loader(path),
+        LoaderPlan::Postgres(url, on_unfit) => weir_postgres::loader(url, on_unfit),
+        LoaderPlan::MySql(url) => weir_mysql::loader(url),
         LoaderPlan::Odbc(plan) => weir_odbc::loader(plan),
         LoaderPlan::Kafka(kafka) => {
             let source = if let SourcePlan::Kafka(source) = &plan.source.value {

@@ -59,7 +59,12 @@ enum Command {
     Completions(editor::Completions),
 }
 
+/// How long freed memory is kept for reuse. Batches come and go so fast that the default, a second,
+/// adds up to a third to the peak; with much less, the time goes to page faults.
+const PURGE_DELAY_MILLIS: std::ffi::c_long = 100;
+
 fn main() -> ExitCode {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MILLIS);
     let command = Command::parse();
     console::start_logging();
     let outcome = tokio::runtime::Runtime::new().map_err(Error::fatal).and_then(|runtime| {

@@ -51,6 +51,11 @@ impl View {
         vacancies
     }
 
+    /// Whether a node is about to take one of its replicas.
+    pub fn is_placing(&self, pipeline: &str) -> bool {
+        self.vacancies().iter().any(|it| it.pipeline == pipeline)
+    }
+
     /// The one lease to give up next, for a node with at least two fewer pipelines to take.
     pub fn surplus(&self) -> Option<&Lease> {
         let loads = self.loads();
@@ -71,11 +76,9 @@ impl View {
         if self.least_loaded(pipeline, &[], &self.loads()).is_some() {
             return None;
         }
-        let labels = &pipeline.spread.node_labels;
-        let has_labels =
-            |node: &Presence| labels.iter().all(|(key, it)| node.labels.get(key) == Some(it));
-        Some(if !self.nodes.values().any(has_labels) {
-            let labels = Vec::from_iter(labels.iter().map(|(key, it)| format!("{key}={it}")));
+        Some(if !self.nodes.values().any(|it| has_labels(it, pipeline)) {
+            let labels = pipeline.spread.node_labels.iter();
+            let labels = Vec::from_iter(labels.map(|(key, it)| format!("{key}={it}")));
             Error::transient(format!("no node that is up has {}", labels.join(" and ")))
                 .help("start one with those `labels`, or change `node_labels`")
         } else if self.nodes.keys().any(|it| self.suits(it, pipeline)) {
@@ -89,10 +92,8 @@ impl View {
 
     fn suits(&self, node: &str, pipeline: &PipelineRecord) -> bool {
         let is_drained = self.members.get(node).is_some_and(|it| it.drained);
-        self.nodes.get(node).is_some_and(|node| {
-            let has = |(key, value)| node.labels.get(key) == Some(value);
-            !is_drained && !node.leaving && pipeline.spread.node_labels.iter().all(has)
-        })
+        !is_drained
+            && self.nodes.get(node).is_some_and(|it| !it.leaving && has_labels(it, pipeline))
     }
 
     fn loads(&self) -> Loads<'_> {
@@ -115,6 +116,10 @@ impl View {
         };
         loads.iter().map(|(node, load)| (*node, *load)).filter(can_take).min_by_key(|it| it.1)
     }
+}
+
+fn has_labels(node: &Presence, pipeline: &PipelineRecord) -> bool {
+    pipeline.spread.node_labels.iter().all(|(key, value)| node.labels.get(key) == Some(value))
 }
 
 #[cfg(test)]

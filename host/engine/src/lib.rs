@@ -1,51 +1,52 @@
 //! Runs a pipeline. It knows no connector and no plugin runtime, only the model's traits.
 //!
 //! ```text
-//! reader ─► dispatcher ─► transforms ─► sequencer ─► lanes
-//! serial    binds each     parallel     in order     one writer each
-//!           segment to a
-//!           generation
+//! reader ─► dispatcher ─► convert ─► transform ─► sequencer ─► lanes
+//! serial    serial        └──── parallel ─────┘   in order     one writer each
 //! ```
 //!
-//! - `pipeline` retries; `session` is one attempt, from claim to drain, after its `startup`.
-//! - Each loader runs as a pipeline of its own, and a `fork` lets several share one reader.
-//! - `logic` holds the user's filters and rules; `reload` swaps them.
-//! - `convert` turns messages into changes, and learns their tables.
-//! - `transform` is what they do to one table: `predicate`, filters, `mapping`, `pairing`.
-//! - `sequencer` consults the `ledger` of checkpoints and feeds the `lanes`, in each table's `mode`.
-//! - `evolve` takes a target across a schema change, from one `shape` to the next or by a `resync`.
-//! - `letters` keeps the rows that were rejected, and `stored` reads all else that a target keeps.
-//! - `operator` and `verify` work on a pipeline's `ends` from outside, and reach a running one by `request`.
-//! - `trial` runs the logic alone on a `sample`; `tap` takes one from a running pipeline.
-//! - `progress` is what others see of a loader, with its `lag`, and an `overview` has every loader's.
-//!   `alerts` is what they are told, and `controls` what they may do.
+//! A `pipeline` is one retry loop. Each attempt is a `session`, whose `startup` claims the target
+//! and opens the source. From there, a row goes one way:
+//!
+//! 1. The `dispatcher` takes its segment from the reader, and starts a task for it.
+//! 2. `convert` decodes the segment into batches of changes.
+//! 3. `transform` puts each batch through the user's `logic`: `where`, filters and mapping.
+//! 4. The `sequencer` takes the results in source order, leaves out what the `ledger` says that the
+//!    target holds, and deals out the rest with the checkpoints that cover it.
+//! 5. One of the `lanes` commits the row and its checkpoint together, or else one of the dead `letters`.
+//!
+//! Beside that path:
+//!
+//! - `budget` bounds its queues, and `controls` lets others slow it or end its lease.
+//! - `stored` reads and writes the entries that a target keeps.
+//! - `evolve` takes a target across a schema change, and `resync` reads a table again.
+//! - `fork` lets several loaders, each a pipeline of its own, share one reader.
+//! - `progress` is what others see of it, and a `tap` shows them its rows.
+//!
+//! With no session:
+//!
+//! - `check` finds what would go wrong, and `verify` what has.
+//! - An `operator` moves the checkpoints, or leaves a request for whichever process runs the pipeline.
+//! - A `trial` runs the logic alone on a `sample`.
 
-mod alerts;
 mod budget;
 mod check;
 mod controls;
 mod convert;
-mod ends;
+mod dispatcher;
 mod evolve;
-mod floor;
 mod fork;
-mod lag;
 mod lanes;
 mod ledger;
 mod letters;
 mod logic;
-mod mode;
 mod operator;
-mod overview;
 mod pipeline;
 mod progress;
-mod reload;
-mod request;
 mod resync;
 mod sample;
 mod sequencer;
 mod session;
-mod shape;
 mod startup;
 mod stored;
 mod tap;
@@ -53,19 +54,14 @@ mod transform;
 mod trial;
 mod verify;
 
-pub use alerts::{Audience, deliver};
 pub use check::{CheckedRoute, Report, check};
 pub use controls::{Controls, Throttle};
-pub use ends::{Ends, Errand};
 pub use fork::{Recall, fork};
 pub use letters::{Letter, Sealed};
-pub use logic::{Logic, Plugins};
-pub use operator::{Operator, Standing};
-pub use overview::Overview;
+pub use logic::{Logic, Plugins, Proposal};
+pub use operator::{Ends, Errand, Operator, Request, Standing};
 pub use pipeline::{Pipeline, Until};
-pub use progress::{Phase, Progress, Snapshot, Tally};
-pub use reload::Proposal;
-pub use request::Request;
+pub use progress::{Audience, Overview, Phase, Progress, Snapshot, Tally, deliver};
 pub use sample::{Sample, SampleReader, SampleWriter, record};
 pub use stored::Stop;
 pub use tap::{Stage, Tap};

@@ -13,10 +13,8 @@ use weir_manifest::{Limits, OnError, Order};
 use weir_model::{Claim, Condition, Error, ErrorKind, Loader, Result, Source};
 
 use crate::{
-    Controls, Logic, Phase, Progress, Proposal, Request, Stop, Tally,
-    reload::Reloader,
-    session::{self, Ended, Run},
-    stored,
+    Controls, Logic, Phase, Progress, Proposal, Request, Stop, Tally, logic::Reloader,
+    sequencer::Ended, session, startup::Run, stored,
 };
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
@@ -57,10 +55,12 @@ impl Pipeline {
         logic: Arc<Logic>,
         proposals: watch::Receiver<Option<Proposal>>,
     ) -> Result<()> {
-        tokio::select! {
+        let ended = tokio::select! {
             ended = self.retry(logic, proposals) => ended,
             never = self.progress.judge_lag() => match never {},
-        }
+        };
+        self.loader.leave().await;
+        ended
     }
 
     async fn retry(
@@ -71,7 +71,7 @@ impl Pipeline {
         self.controls.throttle.set(self.limits.rates);
         self.source.attend(&self.progress.conditions).await?;
         self.loader.attend(&self.progress.conditions)?;
-        let reloader = Reloader::new(logic, proposals, self);
+        let reloader = Reloader::new(logic, proposals, self.progress.clone());
         let mut run =
             Run { claim: claim(&self.name), fence: None, reloader, warned: BTreeSet::new() };
         let (mut outage, once) = (None::<Outage>, self.until != Until::Stopped);
@@ -163,7 +163,7 @@ impl Outage {
     }
 
     fn delay(&mut self, once: bool, error: &Error) -> Result<Duration> {
-        let delay = self.next_delay.mul_f64(0.75 + fastrand::f64() / 2.0);
+        let delay = self.next_delay.mul_f64(1.0 - fastrand::f64() / 3.0);
         self.next_delay = LONGEST_DELAY.min(self.next_delay * 2);
         if !once {
             return Ok(delay);

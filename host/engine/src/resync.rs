@@ -13,7 +13,7 @@ use weir_model::{
     Batch, Change, Checkpoint, Column, CopyState, Result, Resync, Rows, Schema, TableName, Writer,
 };
 
-use crate::{logic::digest, transform::Output};
+use crate::{stored::digest, transform::Output};
 
 /// The schema of a route's marks. `None` if its table has no key.
 pub(crate) fn marks(pipeline: &str, output: &Output) -> Option<Arc<Schema>> {
@@ -53,5 +53,5 @@ pub(crate) fn mark(marks: &Arc<Schema>, batch: &Batch) -> Batch {
         .iter()
         .filter(|change| change.new.is_some_and(|it| batch.rows.absence(it).is_none()));
     let changes = written.map(|change| Change { old: None, ..*change }).collect();
-    Batch { schema: marks.clone(), rows: Rows::new(key.collect()), changes, provenance: None }
+    Batch::new(marks.clone(), Rows::new(key.collect()), changes)
 }

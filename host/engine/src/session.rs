@@ -1,41 +1,20 @@
 //! One attempt at running a pipeline: start up, and move rows until there is a reason to end.
 
-use std::{collections::BTreeSet, num::NonZero, sync::Arc};
+use std::num::NonZero;
 
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
-use weir_manifest::Order;
-use weir_model::{Claim, Fence, Lookup, Outlet, Rest, Result, Segment};
+use weir_model::{Outlet, Rest, Result};
 
 use crate::{
-    Pipeline, Progress, Request, Until,
+    Pipeline, Request, Until,
     budget::Budget,
-    convert::{Conversion, Turns},
-    letters::Replay,
-    logic::Generation,
-    reload::Reloader,
-    sequencer::Item,
-    startup::{self, Feed, Started},
-    transform::{self, Transformed},
+    convert::Turns,
+    dispatcher::Dispatcher,
+    sequencer::Ended,
+    startup::{self, Feed, Run, Started},
 };
-
-#[derive(PartialEq)]
-pub(crate) enum Ended {
-    /// The source has ended, or the pipeline was asked to stop.
-    Finished,
-    /// A source table has changed, or a reload or a request calls for work. The next session sees to it.
-    ToGoOn,
-}
-
-/// What lasts from one session to the next.
-pub(crate) struct Run {
-    pub claim: Claim,
-    /// Of the last claim.
-    pub fence: Option<Fence>,
-    pub reloader: Reloader,
-    pub warned: BTreeSet<String>,
-}
 
 pub(crate) async fn run(pipeline: &Pipeline, run: &mut Run) -> Result<Ended> {
     let starting = Request::take_during(pipeline, startup::start(pipeline, run));
@@ -101,78 +80,4 @@ pub(crate) async fn run(pipeline: &Pipeline, run: &mut Run) -> Result<Ended> {
     let (fed, sequenced) = tokio::join!(feed, sequence);
     let ended = sequenced?;
     Ok(if fed.transpose()? == Some(Rest::AfterReopening) { Ended::ToGoOn } else { ended })
-}
-
-/// Starts a transform for each segment, and queues them in source order.
-///
-/// This is the only place where a segment meets a generation, and it is serial. So every table
-/// sees the old logic and then the new, never the old again, and a swap pauses nothing.
-struct Dispatcher {
-    order: Order,
-    generation: Arc<Generation>,
-    conversion: Arc<Conversion>,
-    turns: Turns,
-    lookup: Option<Arc<dyn Lookup>>,
-    budget: Budget,
-    items: mpsc::Sender<Item>,
-    progress: Arc<Progress>,
-}
-
-impl Dispatcher {
-    async fn run(
-        mut self,
-        mut segments: mpsc::Receiver<Segment>,
-        mut swaps: mpsc::Receiver<Arc<Generation>>,
-    ) {
-        let mut may_swap = true;
-        loop {
-            tokio::select! {
-                biased;
-                Some(generation) = swaps.recv(), if may_swap => {
-                    self.generation = generation.clone();
-                    self.send(Item::Swap(generation)).await;
-                }
-                segment = segments.recv() => {
-                    let Some(segment) = segment else { return };
-                    // A swap may alter the target, which a writer can do only between commits.
-                    may_swap = segment.open.is_none() || self.order == Order::Table;
-                    self.dispatch(segment, None).await;
-                }
-            }
-        }
-    }
-
-    /// Never returns, so that the sequencer has the last word.
-    async fn replay(mut self, segments: Vec<(Segment, Replay)>) -> std::convert::Infallible {
-        for (segment, replay) in segments {
-            self.dispatch(segment, Some(replay)).await;
-        }
-        drop(self);
-        std::future::pending().await
-    }
-
-    async fn dispatch(&mut self, segment: Segment, replay: Option<Replay>) {
-        let _share = self.budget.take(segment.bytes).await;
-        let (generation, conversion, lookup) =
-            (self.generation.clone(), self.conversion.clone(), self.lookup.clone());
-        let (Segment { end, open, content, bytes }, turn) = (segment, self.turns.next());
-        self.progress.offers.content(&content);
-        let work = async move {
-            let (decoded, unread) =
-                conversion.run(content, turn, &generation.logic, Some(&*generation.loader)).await?;
-            let (steps, origin) =
-                transform::events(decoded, &generation, lookup.as_deref()).await?;
-            let (end, stop) = unread.stop.map_or((end, None), |(end, error)| (end, Some(error)));
-            Ok(Transformed { end, open, origin, steps, letters: unread.letters, stop })
-        };
-        let work = AbortOnDropHandle::new(tokio::spawn(work.in_current_span()));
-        self.send(Item::Segment { work, replay, bytes, _share }).await;
-    }
-
-    async fn send(&self, item: Item) {
-        if self.items.send(item).await.is_err() {
-            // The sequencer has ended, and is about to halt the feed.
-            std::future::pending::<()>().await;
-        }
-    }
 }

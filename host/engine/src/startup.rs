@@ -8,24 +8,39 @@ use std::{
 use tracing::{info, warn};
 use weir_manifest::{Mode, OnError};
 use weir_model::{
-    Assignment, Claimed, Condition, CopyRequest, Entries, Error, Lookup, Mailbox, Obstacle, Opened,
-    Reader, Result, Segment, Shares, SourceTable, Write, Writer,
+    Assignment, Claim, Claimed, Condition, CopyRequest, Entries, Error, Fence, Lookup, Mailbox,
+    Obstacle, Opened, Reader, Result, Segment, Shares, SourceTable, Write, Writer,
 };
 
 use crate::{
     Letter, Phase, Pipeline, Request, Until, check,
     convert::Conversion,
     evolve::Evolution,
-    floor::Floor,
     lanes::Lanes,
     ledger::Ledger,
     letters::{self, Desk, Policy, Post, Replay},
-    logic::{Generation, digest},
-    sequencer::Sequencer,
-    session::Run,
-    stored::{self, Stored},
-    transform::Transform,
+    logic::Reloader,
+    sequencer::{Floor, Sequencer},
+    stored::{self, Stored, digest},
+    transform::{Generation, Transform},
 };
+
+/// What lasts from one session to the next.
+pub(crate) struct Run {
+    pub claim: Claim,
+    /// Of the last claim.
+    pub fence: Option<Fence>,
+    pub reloader: Reloader,
+    pub warned: BTreeSet<String>,
+}
+
+impl Run {
+    /// A session may be one of thousands.
+    fn warn_once(&mut self, warnings: &[Error]) {
+        let new = warnings.iter().filter(|warning| self.warned.insert(warning.message.clone()));
+        new.for_each(|warning| warn!("{warning}"));
+    }
+}
 
 pub(crate) struct Started {
     pub feed: Feed,
@@ -46,16 +61,7 @@ pub(crate) enum Feed {
 
 pub(crate) async fn start(pipeline: &Pipeline, run: &mut Run) -> Result<Started> {
     let (name, loader) = (&pipeline.name, &*pipeline.loader);
-    // One process numbers a history's rows.
-    let has_history = run.reloader.accepted().rules.iter().any(|rule| rule.mode == Mode::Append);
-    let may_share = pipeline.until == Until::Stopped && loader.can_share() && !has_history;
-    let shares = if may_share { pipeline.source.share().await? } else { None };
-    // A partition's own name may be too long for the target.
-    run.claim.shares =
-        shares.as_ref().map(|it| it.partitions.iter().map(|name| digest([name])).collect());
-    pipeline.controls.tenure.require()?;
-    let Claimed { fence, checkpoints, foreign } = loader.claim(&run.claim).await?;
-    (run.claim.renewal, run.fence) = (true, Some(fence.clone()));
+    let (Claimed { fence, checkpoints, foreign }, shares) = claim(pipeline, run).await?;
     let mut mailbox = loader.mailbox(name).await?;
     let request = Request::take(&mut *mailbox).await?;
     let mut stored = Stored::read(checkpoints)?;
@@ -69,7 +75,7 @@ pub(crate) async fn start(pipeline: &Pipeline, run: &mut Run) -> Result<Started>
     let mut writer = loader.writer(&fence).await?;
     let position = pipeline.source.spell(&opened.start)?;
     pipeline.progress.reach(position.clone());
-    let skipped = stored.skipped::<Vec<_>>(Obstacle::SchemaChange).contains(&position);
+    let skipped = stored.skipped(Obstacle::SchemaChange).contains(&position);
     let foreign = foreign.into_iter().map(Stored::read).collect::<Result<Vec<_>>>()?;
     let foreign = foreign.into_iter().flat_map(|other| other.shapes).collect();
     let logic = run.reloader.accepted();
@@ -148,6 +154,21 @@ pub(crate) async fn start(pipeline: &Pipeline, run: &mut Run) -> Result<Started>
     Ok(Started { feed, mailbox, lookup: opened.lookup, conversion, generation, shares, sequencer })
 }
 
+/// Claims the target: all of it, or else for the partitions that are this process's.
+async fn claim(pipeline: &Pipeline, run: &mut Run) -> Result<(Claimed, Option<Shares>)> {
+    // One process numbers a history's rows.
+    let has_history = run.reloader.accepted().rules.iter().any(|rule| rule.mode == Mode::Append);
+    let may_share = pipeline.until == Until::Stopped && pipeline.loader.can_share() && !has_history;
+    let shares = if may_share { pipeline.source.share().await? } else { None };
+    // A partition's own name may be too long for the target.
+    run.claim.shares =
+        shares.as_ref().map(|it| it.partitions.iter().map(|name| digest([name])).collect());
+    pipeline.controls.tenure.require()?;
+    let claimed = pipeline.loader.claim(&run.claim).await?;
+    (run.claim.renewal, run.fence) = (true, Some(claimed.fence.clone()));
+    Ok((claimed, shares))
+}
+
 /// Until the floor is stored, a restart would choose a later start and miss what lies between. It
 /// may pass over changes that unused routes lack, so they are retired with it.
 fn first_entries(
@@ -224,12 +245,4 @@ fn copies(
     }
     pipeline.progress.begin_snapshot(estimates);
     copies
-}
-
-impl Run {
-    /// A session may be one of thousands.
-    fn warn_once(&mut self, warnings: &[Error]) {
-        let new = warnings.iter().filter(|warning| self.warned.insert(warning.message.clone()));
-        new.for_each(|warning| warn!("{warning}"));
-    }
 }

@@ -1,13 +1,14 @@
 //! The entries that a pipeline keeps in its target. Each is JSON, but for the source's memo.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use sha2::{Digest, Sha256};
 use weir_model::{
     Blocker, Bookmark, Checkpoint, Entries, Error, Obstacle, Position, Result, Route, Schema, text,
 };
 
-use crate::shape::Shape;
+use crate::evolve::Shape;
 
 /// The source of the entries that belong to no route. Their targets tell them apart.
 const NO_TABLE: &str = "*";
@@ -71,7 +72,7 @@ impl Stored {
     }
 
     /// The positions at which this kind of obstacle is to be passed.
-    pub(crate) fn skipped<C: FromIterator<String>>(&self, obstacle: Obstacle) -> C {
+    pub(crate) fn skipped(&self, obstacle: Obstacle) -> BTreeSet<String> {
         let blockers = self.skips.iter().map(|skip| &skip.blocker);
         blockers.filter(|it| it.obstacle == obstacle).map(|it| it.at.clone()).collect()
     }
@@ -123,6 +124,16 @@ pub(crate) fn floor(old: Option<&Bookmark>, new: &Bookmark) -> Result<Entries> {
     Ok(entries)
 }
 
+/// Checkpoints and the ids of letters hold these, so the form is fixed.
+pub(crate) fn digest(parts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update(part.as_ref());
+        hasher.update([0]);
+    }
+    hex::encode(&hasher.finalize()[..8])
+}
+
 pub(crate) fn now() -> String {
     text::instant(chrono::Utc::now().timestamp_micros())
 }
@@ -161,7 +172,7 @@ mod tests {
             (Route { source: source.into(), target: target.into() }, text.into())
         });
         let stored = Stored::read(entries.into()).unwrap();
-        assert_eq!(stored.skipped::<Vec<_>>(Obstacle::SchemaChange), ["b.000001:4"]);
+        assert_eq!(Vec::from_iter(stored.skipped(Obstacle::SchemaChange)), ["b.000001:4"]);
         assert_eq!(print(&stored.stop).unwrap(), stop);
         assert_eq!(print(&stored.shapes.values().next()).unwrap(), shape);
         assert_eq!(stored.floor.unwrap().position.last("b"), Some(7));

@@ -264,7 +264,12 @@ pub(crate) fn compact(json: &str) -> impl Iterator<Item = &str> {
 
 pub(crate) fn write_string(text: &str, out: &mut String) {
     match plain_length(text.as_bytes()) == text.len() {
-        true => out.extend(["\"", text, "\""]),
+        true => {
+            out.reserve(text.len() + 2);
+            out.push('"');
+            out.push_str(text);
+            out.push('"');
+        }
         false => out.push_str(&serde_json::Value::from(text).to_string()),
     }
 }
@@ -274,48 +279,32 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_takes_the_texts_that_serde_takes() {
-        let pieces = [
-            "{",
-            "}",
-            "[",
-            "]",
-            ",",
-            ":",
-            "\"",
-            "\"key\":",
-            "\"a long é string\"",
-            "\\",
-            "\\u00e9",
-            "\\ud83c",
-            "\n",
-            "0",
-            "12",
-            "1234567890",
-            "-",
-            ".",
-            "e",
-            "null",
-            "tru",
-            " ",
+    fn fuzz_takes_the_texts_that_serde_takes() {
+        let seeds = [
+            r#"{"key": [0, -12.5e+3, 1234567890123, null], "a long é string": {"": true}}"#,
+            " [\"\\\"\\\\ \\u00e9\\ud83c\\udf0a\" ,\n\tfalse, {}, []] ",
+            "-0.12345678E9",
         ];
-        let (mut random, mut valid) = (fastrand::Rng::with_seed(1), 0);
-        for _ in 0..200_000 {
-            let text: String =
-                (0..random.usize(..7)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-            let parsed = serde_json::from_str::<serde_json::Value>(&text);
-            if !parsed.as_ref().is_err_and(|it| it.to_string().contains("out of range")) {
-                assert_eq!(is_valid(&text), parsed.is_ok(), "{text}");
+        assert!(seeds.into_iter().all(is_valid));
+        let words =
+            ["{", "}", "[", "]", ",", ":", "\"", "\\", "\\ud83c", "0", "-", ".", "e", "tru"];
+        weir_fuzz::fuzz(&seeds, &words, |input| {
+            let text = String::from_utf8_lossy(input);
+            match (serde_json::from_str::<serde_json::Value>(&text), is_valid(&text)) {
+                (Ok(value), is_valid) => {
+                    assert!(is_valid);
+                    let compact = String::from_iter(compact(&text));
+                    assert_eq!(serde_json::from_str(&compact).ok(), Some(value));
+                    "valid".into()
+                }
+                (Err(error), is_valid) => {
+                    let error = error.to_string();
+                    let is_a_limit = error.contains("out of range") || error.contains("recursion");
+                    assert!(!is_valid || is_a_limit, "{error}");
+                    error
+                }
             }
-            if let Ok(value) = parsed {
-                assert_eq!(
-                    serde_json::from_str(&String::from_iter(compact(&text))).ok(),
-                    Some(value)
-                );
-                valid += 1;
-            }
-        }
-        assert!(valid > 1000);
+        });
     }
 
     #[test]

@@ -164,8 +164,10 @@ impl Declaration {
         };
         let words = format!("{head} {tail}").to_lowercase();
         let words: Vec<_> = words.split_whitespace().collect();
-        let (name, unsigned) =
-            (*words.first()?, words.contains(&"unsigned") || words.contains(&"zerofill"));
+        let (name, unsigned) = match *words.first()? {
+            "serial" => ("bigint", true),
+            name => (name, words.contains(&"unsigned") || words.contains(&"zerofill")),
+        };
         if let "enum" | "set" = name {
             let labels = labels(arguments)?;
             let quoted: Vec<_> = labels.iter().map(|label| quote(label)).collect();
@@ -174,7 +176,7 @@ impl Declaration {
         }
         let numbers = arguments.split_terminator(',').map(|number| number.trim().parse().ok());
         let numbers: Vec<u16> = numbers.collect::<Option<_>>()?;
-        let mut sql = if name == "serial" { "bigint unsigned" } else { name }.to_owned();
+        let mut sql = name.to_owned();
         if !numbers.is_empty() {
             let numbers: Vec<_> = numbers.iter().map(u16::to_string).collect();
             write!(sql, "({})", numbers.join(",")).ok()?;
@@ -194,7 +196,6 @@ fn kind(name: &str, numbers: &[u16], unsigned: bool) -> Option<Kind> {
         "mediumint" => Kind::Integer { bytes: 3, unsigned },
         "int" | "integer" => Kind::Integer { bytes: 4, unsigned },
         "bigint" => Kind::Integer { bytes: 8, unsigned },
-        "serial" => Kind::Integer { bytes: 8, unsigned: true },
         "float" if matches!(numbers, [bits] if *bits > 24) => Kind::Double,
         "float" => Kind::Float,
         "double" | "real" => Kind::Double,
@@ -262,6 +263,7 @@ mod tests {
             ("DECIMAL(8, 0)", Type::Decimal { precision: 8, scale: 0 }, "decimal(8,0)"),
             ("DOUBLE PRECISION(10,7)", Type::Float64, "double(10,7)"),
             ("SERIAL", Type::UInt64, "bigint unsigned"),
+            ("serial unsigned", Type::UInt64, "bigint unsigned"),
             ("int; DROP TABLE t", Type::Int32, ""),
             ("int , x int", Type::Int32, "int"),
             ("datetime(7)", Type::Date, ""),
@@ -270,6 +272,37 @@ mod tests {
             let parsed = Declaration::parse(text).ok().map(|it| (it.kind.ty(), it.sql));
             assert_eq!(parsed, (!sql.is_empty()).then(|| (ty, sql.to_owned())), "{text}");
         }
+    }
+
+    #[test]
+    fn fuzz_a_declaration_is_the_same_once_spelled_afresh() {
+        let seeds = [
+            "INT(8) UNSIGNED ZEROFILL",
+            "serial",
+            "decimal(65, 30)",
+            "float(25)",
+            "bit(64)",
+            "datetime(6)",
+            "binary(16)",
+            r"enum('x,y','o''c','(l)','b\\s\0')",
+            "set('','é','b') character set utf8",
+        ];
+        assert!(seeds.iter().all(|it| Declaration::parse(it).is_ok()));
+        let words = ["(", ")", ",", "'", "\\", "0", "65535", " unsigned", "serial", "İ"];
+        weir_fuzz::fuzz(&seeds, &words, |input| {
+            let Ok(declaration) = Declaration::parse(&String::from_utf8_lossy(input)) else {
+                return "refused".into();
+            };
+            let ty = declaration.kind.ty();
+            assert!(ty.widens_to(ty) && Declaration::parse(&nearest(ty)).is_ok());
+            for number in [0, 1, 5, 1 << 63, u64::MAX] {
+                let mut labels = Vec::new();
+                declaration.kind.write_labels(number, &mut labels);
+                declaration.kind.number_of(str::from_utf8(&labels).unwrap());
+            }
+            assert_eq!(Declaration::parse(&declaration.sql).unwrap(), declaration);
+            ty.to_string()
+        });
     }
 
     #[test]

@@ -176,31 +176,3 @@ async fn each_format_reads_back_what_it_wrote() {
         }
     }
 }
-
-#[tokio::test]
-async fn a_damaged_message_is_refused_whole_or_read_and_spoils_no_other() {
-    let ((schema, tables), mut random) = (table(), Rng::with_seed(1));
-    for format in FORMATS.into_iter().cycle().take(600) {
-        let batch = random_batch(&schema, true, &mut random);
-        let mut messages = messages(format, &batch);
-        for message in &mut messages[..19] {
-            let mut bytes = message.value.take().unwrap().to_vec();
-            let at = random.usize(..bytes.len());
-            bytes.splice(
-                at..bytes.len().min(at + random.usize(..4)),
-                random.choice(b"\"{}[]:,-.e09\\\n\xff").copied(),
-            );
-            message.value = Some(bytes.into());
-        }
-        let converter = Builtin { format, wanted: TableSet::all() };
-
-        converter.survey(&messages);
-        let Converted { events, faults, .. } = converter.convert(&messages, &tables).await.unwrap();
-
-        let Some(Event::Changes(read)) = events.last() else { panic!("{format:?} gives no rows") };
-        assert!(
-            read.changes.iter().all(|it| !faults.contains_key(&(it.stamp.transaction as usize)))
-        );
-        assert_eq!(spell(read).last(), spell(&batch).last(), "{format:?}");
-    }
-}

@@ -4,12 +4,13 @@
 //! - `catalog` changes what the cluster runs, for `api`, `nacos_sync` and a node's own files.
 //! - `http` serves those, the metrics and the web console, to whoever has access.
 //! - `channels` sends alerts, `journal` keeps them and the audit log, and `logs` the latest lines.
-//! - `client` calls a node, for another node or for a command.
+//! - `client` calls a node, for another node or for a command, and `findings` is the JSON of checks.
 
 mod api;
 mod catalog;
 mod channels;
 mod client;
+pub mod findings;
 mod http;
 mod journal;
 mod logs;

@@ -22,7 +22,7 @@ pub struct Connection {
     #[serde(rename = "type")]
     pub kind: String,
     url: Option<String>,
-    brokers: Option<String>,
+    brokers: Option<Addresses>,
     properties: Option<IndexMap<String, String>>,
     name: Option<String>,
     namespace: Option<String>,

@@ -3,96 +3,53 @@
 use weir_model::{Error, Place, Result};
 
 use crate::{
-    ConverterPlan, FileSourcePlan, LoaderPlan, LogicPlan, MySqlSourcePlan, Placed, RegistryKind,
-    ServerUrl, SourcePlan, Start, TablePattern,
-    raw::{self, LoaderKind, Snapshot, SourceKind, Spanned, Text},
-    resolve::Resolver,
+    ConverterPlan, FileSourcePlan, LoaderPlan, LogicPlan, Placed, RegistryKind, ServerUrl,
+    SourcePlan,
+    raw::{self, LoaderKind, SourceKind, Spanned, Text},
+    resolve::{Resolver, count_up_to},
 };
 
-const MAX_READERS: usize = 16;
+const MAX_READERS: u16 = 16;
+const RETAINED_WAL: &str = "alert_after.retained_wal";
+const VIEWS_DIFFER: &str = "alert_after.views_differ";
 pub(crate) const MYSQL: &[&str] = &["mysql"];
 pub(crate) const POSTGRES: &[&str] = &["postgres", "postgresql"];
 
 /// A key and its place, if the manifest has it.
 type Given = Option<(&'static str, Place)>;
 
+/// A [`Given`] for each key before the `;`. Every key of the struct must stand on one side of it, so
+/// that a new one cannot be accepted everywhere by oversight.
+macro_rules! given {
+    ($resolver:ident, $value:ident: $raw:ident { $($key:ident),* ; $($other:ident),* }) => {{
+        let raw::$raw { $($key,)* $($other: _,)* } = $value;
+        vec![$($resolver.given(stringify!($key), $key)),*]
+    }};
+}
+
 impl Resolver<'_> {
     pub(crate) fn source(
         &self,
-        source: &raw::Source,
+        manifest: &raw::Manifest,
         pipeline: &str,
-        key: Given,
         logic: &LogicPlan,
     ) -> Result<Placed<SourcePlan>> {
-        let kind = source.kind()?;
-        let raw::Source {
-            kind: _,
-            connection: _,
-            url,
-            path,
-            snapshot,
-            start,
-            readers,
-            slot,
-            publication,
-            retained_wal,
-            cursor,
-            window,
-            resync_every,
-            dialect,
-            brokers,
-            topics,
-            group,
-            properties,
-            tables,
-            services,
-            name,
-            namespace,
-            groups,
-            token,
-            every,
-            namesrv,
-            heartbeat,
-            listen,
-            max_connections,
-            max_frame,
-        } = source;
-        let given = [
-            key,
-            self.given("url", url),
-            self.given("path", path),
-            self.given("snapshot", snapshot),
-            self.given("start", start),
-            self.given("readers", readers),
-            self.given("slot", slot),
-            self.given("publication", publication),
-            self.given("retained_wal", retained_wal),
-            self.given("cursor", cursor),
-            self.given("window", window),
-            self.given("resync_every", resync_every),
-            self.given("dialect", dialect),
-            self.given("brokers", brokers),
-            self.given("topics", topics),
-            self.given("group", group),
-            self.given("properties", properties),
-            self.given("services", services),
-            self.given("name", name),
-            self.given("namespace", namespace),
-            self.given("groups", groups),
-            self.given("token", token),
-            self.given("every", every),
-            self.given("namesrv", namesrv),
-            self.given("heartbeat", heartbeat),
-            self.given("listen", listen),
-            self.given("max_connections", max_connections),
-            self.given("max_frame", max_frame),
-            tables
-                .iter()
-                .flatten()
-                .next()
-                .filter(|_| kind.value.0.has_no_log())
-                .map(|it| ("tables", self.place(it))),
-        ];
+        let (source, unset) = (&manifest.source.value, raw::AlertAfter::default());
+        let raw::Source { url, path, brokers, tables, .. } = source;
+        let (kind, alert_after) = (source.kind()?, manifest.alert_after.as_ref().unwrap_or(&unset));
+        let mut given = given!(self, source: Source {
+            url, path, snapshot, start, readers, slot, publication, cursor, window, resync_every,
+            dialect, brokers, topics, group, properties, services, name, namespace, groups, token,
+            every, namesrv, listen, max_connections, max_frame;
+            kind, connection, tables
+        });
+        let table = tables.iter().flatten().next().filter(|_| kind.value.0.has_no_log());
+        given.extend([
+            table.map(|it| ("tables", self.place(it))),
+            self.given("converter", &manifest.converter),
+            self.given(RETAINED_WAL, &alert_after.retained_wal),
+            self.given(VIEWS_DIFFER, &alert_after.views_differ),
+        ]);
         let place = self.place(kind);
         let registry = |kind: RegistryKind, own: &[&str]| {
             let taken = [&["url", "services", "name", "every"], own].concat();
@@ -105,9 +62,9 @@ impl Resolver<'_> {
                 SourcePlan::MySql(self.mysql_source(source, require("url", url.as_ref(), &place)?)?)
             }
             SourceKind::Postgres => {
-                let taken = ["url", "snapshot", "readers", "slot", "publication", "retained_wal"];
+                let taken = ["url", "snapshot", "readers", "slot", "publication", RETAINED_WAL];
                 self.refuse(&given, &taken, "a postgres source")?;
-                SourcePlan::Postgres(self.postgres_source(source, pipeline, &place)?)
+                SourcePlan::Postgres(self.postgres_source(source, alert_after, pipeline, &place)?)
             }
             SourceKind::Poll => {
                 self.refuse(&given, crate::poll::KEYS, "a poll source")?;
@@ -132,17 +89,17 @@ impl Resolver<'_> {
                     allowance: self.context.allowance.cloned(),
                 })
             }
-            SourceKind::Nacos => registry(RegistryKind::Nacos, &["namespace", "groups", "group"])?,
+            SourceKind::Nacos => registry(RegistryKind::Nacos, &["namespace", "groups"])?,
             SourceKind::ZooKeeper => registry(RegistryKind::ZooKeeper, &["group"])?,
             SourceKind::Eureka => registry(RegistryKind::Eureka, &[])?,
             SourceKind::Consul => registry(RegistryKind::Consul, &["token"])?,
             SourceKind::RocketMq => {
                 self.refuse(
                     &given,
-                    &["namesrv", "topics", "every", "heartbeat"],
+                    &["namesrv", "topics", "every", VIEWS_DIFFER],
                     "a rocketmq source",
                 )?;
-                SourcePlan::RocketMq(self.rocketmq_source(source, &place)?)
+                SourcePlan::RocketMq(self.rocketmq_source(source, alert_after, &place)?)
             }
             SourceKind::NameServer => {
                 let taken = ["listen", "path", "properties", "max_connections", "max_frame"];
@@ -150,62 +107,13 @@ impl Resolver<'_> {
                 SourcePlan::NameServer(self.name_server(source, &place)?)
             }
         };
-        Ok(Placed { value, place: self.address([url, path, brokers], place) })
-    }
-
-    fn mysql_source(&self, source: &raw::Source, url: &Text) -> Result<MySqlSourcePlan> {
-        let place = self.place(url);
-        let url = self.url(url, MYSQL)?;
-        let qualified = |text: &str| TablePattern::parse(text)?.or_in(url.database().as_deref());
-        let tables = self.table_set(&source.tables, qualified).map_err(|error| error.at(&place))?;
-        let snapshot = match (source.snapshot.as_ref().map(|given| given.value.0), &source.start) {
-            (Some(Snapshot::Initial), Some(start)) => {
-                return Err(Error::invalid("a snapshot finds its own start")
-                    .help("remove `start`, or set `snapshot: never`")
-                    .at(&self.place(start)));
-            }
-            (snapshot, start) => snapshot != Some(Snapshot::Never) && start.is_none(),
-        };
-        let start = source.start.as_ref().map(|start| self.start(start)).transpose()?;
-        Ok(MySqlSourcePlan { url, tables, snapshot, start, readers: self.readers(source)? })
+        Ok(Placed { value, place: self.address([url, path], brokers, place) })
     }
 
     pub(crate) fn readers(&self, source: &raw::Source) -> Result<usize> {
-        let readers = self.read_optional(&source.readers, |text| {
-            text.parse().ok().filter(|count| (1..=MAX_READERS).contains(count)).ok_or_else(|| {
-                Error::invalid(format!("`{text}` is not a number from 1 to {MAX_READERS}"))
-            })
-        })?;
+        let readers = self.read_optional(&source.readers, |text| count_up_to(text, MAX_READERS))?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Ok(readers.unwrap_or(cores.min(4)))
-    }
-
-    fn start(&self, start: &Spanned<raw::Start>) -> Result<Start> {
-        let text = |text: &str| Ok(text.to_owned());
-        let number = |text: &str| {
-            text.parse().map_err(|_| Error::invalid(format!("`{text}` is not an offset in bytes")))
-        };
-        match &start.value {
-            raw::Start { gtid: None, file: None, offset: None, time: Some(time), group: None } => {
-                self.read(time, Start::seconds).map(Start::Time)
-            }
-            raw::Start { gtid: Some(gtid), file: None, offset: None, time: None, group: None } => {
-                Ok(Start::Gtid(self.read(gtid, text)?))
-            }
-            raw::Start {
-                gtid: None,
-                file: Some(file),
-                offset: Some(offset),
-                time: None,
-                group: None,
-            } => Ok(Start::Offset {
-                file: self.read(file, text)?,
-                offset: self.read(offset, number)?,
-            }),
-            _ => Err(Error::invalid("`start` takes one of `gtid`, `time`, or `file` and `offset`")
-                .help("`SHOW BINARY LOG STATUS` prints the present GTID set, file and offset")
-                .at(&self.place(start))),
-        }
+        Ok(readers.map_or(cores.min(4), usize::from))
     }
 
     /// The database that a source's tables are in unless they name another.
@@ -224,71 +132,14 @@ impl Resolver<'_> {
         is_listed: bool,
     ) -> Result<Placed<LoaderPlan>> {
         let loader = &whole.value;
-        let raw::Loader {
-            kind,
-            connection: _,
-            on_unfit,
-            url,
-            dialect,
-            path,
-            brokers,
-            topic,
-            partitions,
-            replication,
-            properties,
-            format,
-            schemas,
-            plugin,
-            config,
-            limits,
-            allow,
-            only: _,
-            filters: _,
-            tables: _,
-            name,
-            namespace,
-            group,
-            token,
-            every,
-            rate,
-            guard,
-            namesrv,
-            cluster,
-            broker,
-            access_key,
-            secret_key,
-            dry_run,
-        } = loader;
-        let given = [
-            self.given("on_unfit", on_unfit),
-            self.given("url", url),
-            self.given("path", path),
-            self.given("brokers", brokers),
-            self.given("topic", topic),
-            self.given("dialect", dialect),
-            self.given("partitions", partitions),
-            self.given("replication", replication),
-            self.given("properties", properties),
-            self.given("format", format),
-            self.given("schemas", schemas),
-            self.given("plugin", plugin),
-            self.given("config", config),
-            self.given("limits", limits),
-            self.given("allow", allow),
-            self.given("name", name).filter(|_| !is_listed),
-            self.given("namespace", namespace),
-            self.given("group", group),
-            self.given("token", token),
-            self.given("every", every),
-            self.given("rate", rate),
-            self.given("guard", guard),
-            self.given("namesrv", namesrv),
-            self.given("cluster", cluster),
-            self.given("broker", broker),
-            self.given("access_key", access_key),
-            self.given("secret_key", secret_key),
-            self.given("dry_run", dry_run),
-        ];
+        let raw::Loader { kind, url, path, brokers, plugin, name, .. } = loader;
+        let mut given = given!(self, loader: Loader {
+            on_unfit, url, path, brokers, topic, dialect, partitions, replication, properties,
+            format, schemas, plugin, config, limits, allow, namespace, group, token, every,
+            instances_per_second, guard, namesrv, cluster, broker, access_key, secret_key, dry_run;
+            kind, connection, only, filters, tables, name
+        });
+        given.push(self.given("name", name).filter(|_| !is_listed));
         let Some(kind) = kind else {
             let plugin = plugin.as_ref().ok_or_else(|| {
                 Error::invalid("the key `type` is missing")
@@ -300,7 +151,7 @@ impl Resolver<'_> {
         };
         let place = self.place(kind);
         let registry = |kind: RegistryKind, own: &[&str]| {
-            let taken = [&["url", "name", "every", "rate", "guard"], own].concat();
+            let taken = [&["url", "name", "every", "instances_per_second", "guard"], own].concat();
             self.refuse(&given, &taken, &format!("a {kind} loader"))?;
             require_tables(source, &place)?;
             self.registry_loader(kind, loader, source, &place).map(LoaderPlan::Registry)
@@ -308,11 +159,8 @@ impl Resolver<'_> {
         let value = match kind.value.0 {
             LoaderKind::Postgres => {
                 self.refuse(&given, &["url", "on_unfit"], "a postgres loader")?;
-                let on_unfit = on_unfit.as_ref().map(|word| word.value.0).unwrap_or_default();
-                LoaderPlan::Postgres(
-                    self.database(require("url", url.as_ref(), &place)?, POSTGRES)?,
-                    on_unfit,
-                )
+                let url = self.database(require("url", url.as_ref(), &place)?, POSTGRES)?;
+                LoaderPlan::Postgres(url, loader.on_unfit())
             }
             LoaderKind::MySql => {
                 self.refuse(&given, &["url"], "a mysql loader")?;
@@ -361,12 +209,18 @@ impl Resolver<'_> {
                 LoaderPlan::RocketMq(self.rocketmq_loader(loader, &place)?)
             }
         };
-        Ok(Placed { value, place: self.address([url, path, brokers], place) })
+        Ok(Placed { value, place: self.address([url, path], brokers, place) })
     }
 
     /// The place of whichever of these says where an endpoint is.
-    fn address(&self, keys: [&Option<Text>; 3], kind: Place) -> Place {
-        keys.into_iter().flatten().next().map_or(kind, |text| self.place(text))
+    fn address(
+        &self,
+        keys: [&Option<Text>; 2],
+        brokers: &Option<raw::Spanned<raw::Addresses>>,
+        kind: Place,
+    ) -> Place {
+        let text = keys.into_iter().flatten().next().map(|text| self.place(text));
+        text.or(brokers.as_ref().map(|it| self.place(it))).unwrap_or(kind)
     }
 
     pub(crate) fn database(&self, text: &Text, schemes: &[&str]) -> Result<ServerUrl> {
@@ -393,7 +247,13 @@ impl Resolver<'_> {
         else {
             return Ok(());
         };
-        Err(Error::invalid(format!("{owner} takes no `{key}`")).help("remove it").at(place))
+        // One type takes `group` or `broker` where another takes the plural.
+        let twin = taken.iter().find(|it| it.trim_end_matches('s') == key.trim_end_matches('s'));
+        let help = twin.map_or_else(
+            || format!("remove it; the keys for it are `{}`", taken.join("`, `")),
+            |it| format!("did you mean `{it}`?"),
+        );
+        Err(Error::invalid(format!("{owner} takes no `{key}`")).help(help).at(place))
     }
 }
 
@@ -415,4 +275,9 @@ pub(crate) fn require<'a, T>(key: &str, value: Option<&'a T>, kind: &Place) -> R
             .help(format!("add `{key}:` beside `type`"))
             .at(kind)
     })
+}
+
+pub(crate) fn is_host_and_port(text: &str) -> bool {
+    !text.contains(['/', '@'])
+        && text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok())
 }

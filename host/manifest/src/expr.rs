@@ -107,8 +107,8 @@ fn lower(expr: &ast::Expr) -> Result<Expr> {
             unless(*negated, Expr::In(boxed(expr)?, list.iter().map(lower).collect::<Result<_>>()?))
         }
         Sql::Between { expr: value, negated, low, high } => {
-            if matches!(**value, Sql::Between { .. } | Sql::Nested(_)) {
-                // The value is tested twice, so nesting these would double the work each time.
+            // The value is tested twice, so one at any depth within it would double the work again.
+            if value.to_string().contains(" BETWEEN ") {
                 return Err(unsupported(expr));
             }
             let above = Expr::Compare(boxed(value)?, Comparison::AtLeast, boxed(low)?);

@@ -2,7 +2,12 @@
 
 use weir_model::{Error, Place, Result};
 
-use crate::{OnUnfit, endpoints::require, raw, resolve::Resolver};
+use crate::{
+    OnUnfit,
+    endpoints::{is_host_and_port, require},
+    raw,
+    resolve::{Resolver, count_up_to},
+};
 
 pub(crate) const KEYS: &[&str] = &["url", "partitions", "replication", "on_unfit"];
 const DEFAULT_PARTITIONS: u16 = 4;
@@ -21,33 +26,24 @@ pub struct KuduLoaderPlan {
 
 impl Resolver<'_> {
     pub(crate) fn kudu_loader(&self, loader: &raw::Loader, kind: &Place) -> Result<KuduLoaderPlan> {
-        let partitions = self.read_optional(&loader.partitions, partitions)?;
+        let partitions =
+            self.read_optional(&loader.partitions, |text| count_up_to(text, MAX_PARTITIONS))?;
         Ok(KuduLoaderPlan {
             masters: self.read(require("url", loader.url.as_ref(), kind)?, masters)?,
             partitions: partitions.unwrap_or(DEFAULT_PARTITIONS),
             replication: self.read_optional(&loader.replication, replication)?,
-            on_unfit: loader.on_unfit.as_ref().map(|word| word.value.0).unwrap_or_default(),
+            on_unfit: loader.on_unfit(),
         })
     }
 }
 
 fn masters(text: &str) -> Result<Vec<String>> {
-    let master = |address: &str| match address.trim().rsplit_once(':') {
-        Some((host, port))
-            if !host.is_empty() && !host.contains(['/', '@']) && port.parse::<u16>().is_ok() =>
-        {
-            Ok(address.trim().to_owned())
-        }
+    let master = |address: &str| match address.trim() {
+        address if is_host_and_port(address) && !address.starts_with(':') => Ok(address.to_owned()),
         _ => Err(Error::invalid("Kudu's masters are written as `host:port,host:port`")
             .help("name all of them; the usual port is 7051")),
     };
     text.split(',').map(master).collect()
-}
-
-fn partitions(text: &str) -> Result<u16> {
-    text.parse().ok().filter(|count| (1..=MAX_PARTITIONS).contains(count)).ok_or_else(|| {
-        Error::invalid(format!("`{text}` is not a number from 1 to {MAX_PARTITIONS}"))
-    })
 }
 
 fn replication(text: &str) -> Result<u8> {

@@ -14,6 +14,7 @@ mod expr;
 mod grants;
 mod kudu;
 mod messages;
+mod mysql;
 mod node;
 mod odbc;
 mod outline;

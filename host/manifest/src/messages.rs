@@ -8,9 +8,9 @@ use weir_model::{Error, Place, Result, TableName, Unwritable};
 
 use crate::{
     ConverterKind, ConverterPlan, OnUnfit, Start, TablePattern, Template,
-    endpoints::require,
+    endpoints::{is_host_and_port, require},
     pattern::glob,
-    raw::{self, Spanned, Text},
+    raw::{self, Spanned},
     resolve::Resolver,
     secrets,
 };
@@ -244,30 +244,24 @@ impl Resolver<'_> {
             )?;
         }
         let schemas = loader.schemas.as_ref().is_none_or(|it| it.value);
-        Ok(Encoding {
-            format,
-            schemas,
-            on_unfit: loader.on_unfit.as_ref().map(|it| it.value.0).unwrap_or_default(),
-        })
+        Ok(Encoding { format, schemas, on_unfit: loader.on_unfit() })
     }
 
     pub(crate) fn cluster(
         &self,
-        brokers: &Text,
+        brokers: &Spanned<raw::Addresses>,
         given: &Option<raw::Properties>,
     ) -> Result<Cluster> {
-        let brokers = self.read(brokers, |text| {
+        let brokers = self.read(&brokers.joined(), |text| {
             let addresses =
-                Vec::from_iter(text.split(',').map(str::trim).filter(|it| !it.is_empty()));
-            let is_address = |it: &&str| {
-                !it.contains(['/', '@'])
-                    && it.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok())
-            };
-            (!addresses.is_empty() && addresses.iter().all(is_address))
+                Vec::from_iter(text.split([',', ';']).map(str::trim).filter(|it| !it.is_empty()));
+            (!addresses.is_empty() && addresses.iter().all(|it| is_host_and_port(it)))
                 .then(|| addresses.join(","))
                 .ok_or_else(|| {
-                    Error::invalid("`brokers` takes `host:port` pairs, with commas between them")
-                        .help("TLS and SASL are set in `properties`")
+                    Error::invalid(
+                        "`brokers` takes `host:port` pairs, in a list or with commas between them",
+                    )
+                    .help("TLS and SASL are set in `properties`")
                 })
         })?;
         let mut properties = Vec::new();

@@ -117,8 +117,8 @@ impl Resolver<'_> {
 
     pub(crate) fn odbc_loader(&self, loader: &raw::Loader, kind: &Place) -> Result<OdbcLoaderPlan> {
         let url = require("url", loader.url.as_ref(), kind)?;
-        let on_unfit = loader.on_unfit.as_ref().map(|it| it.value.0).unwrap_or_default();
-        Ok(OdbcLoaderPlan { source: self.data_source(url, &loader.dialect)?, on_unfit })
+        let source = self.data_source(url, &loader.dialect)?;
+        Ok(OdbcLoaderPlan { source, on_unfit: loader.on_unfit() })
     }
 }
 

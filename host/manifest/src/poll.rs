@@ -17,8 +17,6 @@ pub(crate) const KEYS: &[&str] =
 const DEFAULT_EVERY: Duration = Duration::from_secs(1);
 const DEFAULT_WINDOW: Duration = Duration::from_secs(10);
 const DEFAULT_RESYNC_EVERY: Duration = Duration::from_secs(3600);
-/// Any of these lengths of time can be added to a clock's reading.
-const LONGEST: Duration = Duration::from_secs(366 * 86_400);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Polled {
@@ -89,18 +87,18 @@ impl Resolver<'_> {
         };
         let resync_every = self.read_optional(&source.resync_every, |text| match text {
             "never" => Ok(None),
-            text => span(text).map(Some),
+            text => duration(text).map(Some),
         })?;
         let window = self.read_optional(&source.window, |text| match text {
             "0" | "0s" => Ok(Duration::ZERO),
-            text => span(text),
+            text => duration(text),
         })?;
         Ok(PollSourcePlan {
             tables: self.table_set(&source.tables, qualified).map_err(|error| error.at(kind))?,
             cursors: self.cursors(source, kind)?,
             keys: keys(rules),
             snapshot: source.snapshot.as_ref().is_none_or(|it| it.value.0 != Snapshot::Never),
-            every: self.read_optional(&source.every, span)?.unwrap_or(DEFAULT_EVERY),
+            every: self.read_optional(&source.every, duration)?.unwrap_or(DEFAULT_EVERY),
             window: window.unwrap_or(DEFAULT_WINDOW),
             resync_every: resync_every.unwrap_or(Some(DEFAULT_RESYNC_EVERY)),
             database,
@@ -163,12 +161,6 @@ fn keys(rules: &[TableRule]) -> Vec<(TablePattern, Vec<String>)> {
         rule.key.iter().flatten().map(|it| &it.value).filter(is_own).map(in_source).collect()
     };
     rules[..count].iter().map(|rule| (rule.pattern.value.clone(), key(rule))).collect()
-}
-
-fn span(text: &str) -> Result<Duration> {
-    Some(duration(text)?).filter(|&span| span <= LONGEST).ok_or_else(|| {
-        Error::invalid(format!("`{text}` is over a year")).help("give a shorter time")
-    })
 }
 
 #[cfg(test)]

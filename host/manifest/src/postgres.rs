@@ -34,11 +34,13 @@ impl Resolver<'_> {
     pub(crate) fn postgres_source(
         &self,
         source: &raw::Source,
+        alert_after: &raw::AlertAfter,
         pipeline: &str,
         kind: &Place,
     ) -> Result<PostgresSourcePlan> {
         let qualified = |text: &str| TablePattern::parse(text)?.or_in(Some(DEFAULT_SCHEMA));
-        let retained_wal = self.read_optional(&source.retained_wal, |text| size(text, 1 << 20))?;
+        let retained_wal =
+            self.read_optional(&alert_after.retained_wal, |text| size(text, 1 << 20))?;
         Ok(PostgresSourcePlan {
             url: self.database(require("url", source.url.as_ref(), kind)?, POSTGRES)?,
             tables: self.table_set(&source.tables, qualified)?,

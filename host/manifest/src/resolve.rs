@@ -20,6 +20,8 @@ const MIB: usize = 1 << 20;
 const DEFAULT_PIPELINE_MEMORY: usize = 128 * MIB;
 const DEFAULT_MESSAGE: usize = 64 * MIB;
 const MAX_NAME_BYTES: usize = 200;
+/// So that any length of time in a manifest can be added to a clock's reading.
+const LONGEST: Duration = Duration::from_secs(366 * 86_400);
 
 pub(crate) struct Resolver<'a> {
     pub context: &'a Context<'a>,
@@ -46,8 +48,7 @@ impl<'a> Resolver<'a> {
         let (name, entries) = (self.name(manifest.name.as_ref())?, self.entries(&manifest)?);
         let logics = entries.iter().map(|it| self.logic(&manifest, &it.loader.value));
         let logics: Vec<_> = logics.collect::<Result<_>>()?;
-        let given = self.given("converter", &manifest.converter);
-        let source = self.source(&manifest.source.value, &name, given, &logics[0])?;
+        let source = self.source(&manifest, &name, &logics[0])?;
         let branches = self.branches(&name, &source, entries.into_iter().zip(logics))?;
         Ok(Plan {
             spread: self.spread(&manifest, &source.value, &branches)?,
@@ -75,8 +76,7 @@ impl<'a> Resolver<'a> {
         let cases = manifest.tests.iter().flatten().map(|test| self.case(test, &database));
         let cases = cases.collect::<Result<_>>()?;
         self.variables.is_lenient = false;
-        let given = self.given("converter", &manifest.converter);
-        let source = self.source(&manifest.source.value, &name, given, &logic);
+        let source = self.source(manifest, &name, &logic);
         let source = source.map(|it| it.value).map_err(secrets::blank_error);
         Ok(Suite { name, label, source, logic, unset, cases })
     }
@@ -350,6 +350,11 @@ pub(crate) fn count(text: &str) -> Result<u64> {
     })
 }
 
+pub(crate) fn count_up_to(text: &str, most: u16) -> Result<u16> {
+    let count = text.parse().ok().filter(|count| (1..=most).contains(count));
+    count.ok_or_else(|| Error::invalid(format!("`{text}` is not a number from 1 to {most}")))
+}
+
 pub fn size(text: &str, least: usize) -> Result<usize> {
     let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| size.0.try_into().ok());
     bytes.filter(|&bytes| bytes >= least).ok_or_else(|| {
@@ -362,8 +367,12 @@ pub fn size(text: &str, least: usize) -> Result<usize> {
 }
 
 pub(crate) fn duration(text: &str) -> Result<Duration> {
-    humantime::parse_duration(text).ok().filter(|time| !time.is_zero()).ok_or_else(|| {
-        Error::invalid(format!("`{text}` is not a length of time"))
-            .help("write it like `10s` or `500ms`")
-    })
+    match humantime::parse_duration(text) {
+        Ok(time) if time > LONGEST => {
+            Err(Error::invalid(format!("`{text}` is over a year")).help("give a shorter time"))
+        }
+        Ok(time) if !time.is_zero() => Ok(time),
+        _ => Err(Error::invalid(format!("`{text}` is not a length of time"))
+            .help("write it like `10s` or `500ms`")),
+    }
 }

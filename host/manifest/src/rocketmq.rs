@@ -12,7 +12,7 @@ use weir_model::{Error, Place, Result};
 
 use crate::{
     Placed, Secret,
-    endpoints::require,
+    endpoints::{is_host_and_port, require},
     raw::{self, Addresses, Spanned},
     resolve::{Resolver, count, duration, size},
 };
@@ -33,11 +33,7 @@ impl FromStr for NameServers {
     fn from_str(text: &str) -> Result<Self> {
         let addresses = text.split([';', ',']).map(str::trim).filter(|it| !it.is_empty());
         let addresses = Vec::from_iter(addresses.map(str::to_owned));
-        let is_address = |it: &String| {
-            !it.contains(['/', '@'])
-                && it.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok())
-        };
-        match !addresses.is_empty() && addresses.iter().all(is_address) {
+        match !addresses.is_empty() && addresses.iter().all(|it| is_host_and_port(it)) {
             true => Ok(Self(addresses)),
             false => Err(Error::invalid("a name server is written as `host:port`")
                 .help("the usual port is 9876")),
@@ -102,13 +98,16 @@ impl Resolver<'_> {
     pub(crate) fn rocketmq_source(
         &self,
         source: &raw::Source,
+        alert_after: &raw::AlertAfter,
         place: &Place,
     ) -> Result<RocketMqSourcePlan> {
         Ok(RocketMqSourcePlan {
             servers: self.name_servers(&source.namesrv, place)?,
             topics: self.globs("topics", &source.topics)?,
             every: self.read_optional(&source.every, duration)?.unwrap_or(POLL),
-            heartbeat: self.read_optional(&source.heartbeat, duration)?.unwrap_or(HEARTBEAT),
+            heartbeat: self
+                .read_optional(&alert_after.views_differ, duration)?
+                .unwrap_or(HEARTBEAT),
         })
     }
 
@@ -168,7 +167,7 @@ impl Resolver<'_> {
         kind: &Place,
     ) -> Result<NameServers> {
         let given = require("namesrv", given.as_ref(), kind)?;
-        self.read(&given.with(given.value.joined()), str::parse)
+        self.read(&given.joined(), str::parse)
     }
 }
 

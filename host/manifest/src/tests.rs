@@ -114,10 +114,22 @@ fn mistakes_are_named_with_their_line_and_remedy() {
             "takes one of `gtid`, `time`, or `file` and `offset`",
         ),
         ("3306/shop", "3306", "5:12: no database is named"),
+        ("time: 2s", "time: 2years", "`2years` is over a year"),
+        (
+            "order: table",
+            "alert_after: {retained_wal: 2GiB}",
+            "a mysql source takes no `alert_after.retained_wal`",
+        ),
     ] {
         let message = refusal(from, to).to_string();
         assert!(message.contains(expected), "{message}");
     }
+}
+
+#[test]
+fn a_key_that_another_type_has_in_the_singular_is_suggested() {
+    let text = "source: {type: nacos, url: a, group: blue}\nloader: {type: sqlite, path: a.db}";
+    assert_eq!(plan(text).unwrap_err().help.as_deref(), Some("did you mean `groups`?"));
 }
 
 #[test]
@@ -159,6 +171,15 @@ fn a_file_saved_on_windows_reads_the_same() {
 fn an_endless_condition_is_refused() {
     let message = refusal("flag = 0", &"flag = 0 OR ".repeat(5000)).message;
     assert!(message.contains("over 500"), "{message}");
+}
+
+#[test]
+fn between_takes_any_value_that_holds_no_other_between() {
+    assert!(Expr::parse("(a + b) BETWEEN 1 AND 2").is_ok());
+    for inner in ["(a BETWEEN 1 AND 2)", "coalesce(a NOT BETWEEN 1 AND 2)"] {
+        let message = Expr::parse(&format!("{inner} BETWEEN 1 AND 2")).unwrap_err().message;
+        assert!(message.contains("cannot use"), "{message}");
+    }
 }
 
 #[test]

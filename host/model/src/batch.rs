@@ -45,6 +45,7 @@ impl Batch {
     pub fn new(schema: Arc<Schema>, rows: Rows, changes: Vec<Change>) -> Self {
         Self { schema, rows, changes, provenance: None }
     }
+
     /// Other changes to the same images.
     #[must_use]
     pub fn with_changes(&self, changes: Vec<Change>) -> Self {

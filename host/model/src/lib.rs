@@ -2,8 +2,8 @@
 //!
 //! A [`Source`] cuts its log into [`Segment`]s. Each decodes, by itself or through a [`Converter`],
 //! to [`Batch`]es: changes to one table, pointing at row images held as columns.
-//! A [`Filter`] turns images into images, and a
-//! [`Loader`] commits the resulting changes together with a [`Checkpoint`].
+//! A [`Filter`] turns images into images, and a [`Loader`] commits the resulting changes together
+//! with a [`Checkpoint`]. A [`Sink`] is a target that cannot hold one.
 
 mod alert;
 mod array;

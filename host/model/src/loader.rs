@@ -68,6 +68,9 @@ pub trait Loader: Send + Sync {
         Ok(())
     }
 
+    /// Hears that the pipeline has ended, for whatever reason. Nothing may depend on it.
+    async fn leave(&self) {}
+
     /// Whether it holds its rows in memory, and has yet to be given them all by a resync.
     fn needs_rows_again(&self) -> bool {
         false

@@ -14,7 +14,7 @@ pub struct Rows {
     absences: Option<Arc<Vec<Option<Absence>>>>,
 }
 
-/// What a partial image lacks. Those cells read as NULL.
+/// What a partial image lacks. Those cells hold NULL, or a stand-in.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Absence {
     /// Ascending.

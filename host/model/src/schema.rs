@@ -169,6 +169,7 @@ impl Schema {
     pub fn besides_key(&self) -> impl Iterator<Item = usize> {
         (0..self.columns.len()).filter(|index| !self.key.contains(index))
     }
+
     /// In any letter case, where that is unambiguous.
     pub fn find(&self, name: &str) -> Option<usize> {
         names::find(name, self.columns.iter().map(|column| column.name.as_str()))

@@ -103,6 +103,7 @@ impl Bookmark {
     pub fn new(position: Position, memo: Arc<str>) -> Self {
         Self { position, memo, is_divided: false }
     }
+
     /// The error for a memo that a source cannot read.
     pub fn foreign() -> Error {
         Error::misconfigured("the target's checkpoint comes from another type of source")

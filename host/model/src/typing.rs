@@ -30,7 +30,8 @@ impl Type {
             (Int16 | Int32 | Int64 | UInt64 | Float32 | Float64 | Decimal { .. }, Number)
             | (Float32, Float64) => true,
             (Decimal { precision, scale }, Decimal { precision: more, scale: finer }) => {
-                scale <= finer && precision - scale <= more.saturating_sub(finer)
+                scale <= finer
+                    && i32::from(precision) - i32::from(scale) <= i32::from(more) - i32::from(finer)
             }
             (Time { digits }, Time { digits: finer })
             | (DateTime { digits }, DateTime { digits: finer })
@@ -91,6 +92,13 @@ impl Column {
 #[cfg(test)]
 mod tests {
     use super::Type::*;
+
+    /// PostgreSQL has such columns.
+    #[test]
+    fn a_scale_may_pass_its_precision() {
+        assert!(Decimal { precision: 2, scale: 5 }.widens_to(Decimal { precision: 5, scale: 5 }));
+        assert!(!Decimal { precision: 5, scale: 5 }.widens_to(Decimal { precision: 2, scale: 5 }));
+    }
 
     #[test]
     fn a_join_only_ever_widens_and_then_stays() {

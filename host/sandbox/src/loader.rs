@@ -1,8 +1,9 @@
 //! The loader role.
 //!
-//! The writes of a round are prepared in parallel, and held until all are or they fill the memory limit,
-//! so a row that `prepare` rejects seldom causes repeats. One instance does the loading, and is kept from one flush to the next
-//! unless it fails or is worn. Whatever it had not flushed goes with it, and is sent again.
+//! The writes of a round are prepared in parallel, and held until all are or they fill the memory
+//! limit, so a row that `prepare` rejects seldom causes repeats. One instance does the loading, and is
+//! kept from one flush to the next unless it fails or is worn. Whatever it had not flushed goes with
+//! it, and is sent again.
 
 use std::sync::Arc;
 

@@ -20,6 +20,8 @@ pub struct Staged {
     allowance: usize,
     /// Why a value does not fit its column, which is the rows' fault as much as the plugin's.
     misfit: Option<Error>,
+    /// A message may give a partial image. A filter may not make one of a whole row.
+    is_converter: bool,
 }
 
 #[derive(Clone, Default)]
@@ -40,7 +42,11 @@ struct Edit {
 impl Staged {
     pub(crate) fn new(input: Rows, declared: Arc<[Declared]>, allowance: usize) -> Self {
         let tables = vec![Table::default(); declared.len()];
-        Self { input, declared, tables, allowance, misfit: None }
+        Self { input, declared, tables, allowance, misfit: None, is_converter: false }
+    }
+
+    pub(crate) fn of_converter(input: Rows, declared: Arc<[Declared]>, allowance: usize) -> Self {
+        Self { is_converter: true, ..Self::new(input, declared, allowance) }
     }
 
     pub(crate) fn emit(&mut self, table: usize, inputs: Vec<u32>) -> wasmtime::Result<()> {
@@ -102,12 +108,10 @@ impl Staged {
             array.is_none_or(|it| it.len() == rows.len()),
             "it set `{name}` with more or fewer values than rows"
         );
-        let may_lack = |&row: &u32| {
-            let is_converted = self.declared[table].sources.iter().all(Option::is_none);
-            is_converted || self.input.absence(self.tables[table].inputs[row as usize]).is_some()
-        };
+        let is_partial =
+            |&row: &u32| self.input.absence(self.tables[table].inputs[row as usize]).is_some();
         ensure!(
-            !is_absent || rows.iter().all(may_lack),
+            !is_absent || self.is_converter || rows.iter().all(is_partial),
             "it made a cell absent, though its input had none that was"
         );
         spend(
@@ -198,5 +202,27 @@ impl Table {
         let values =
             cells.into_iter().map(|(array, row)| array.map_or(Value::Null, |it| it.get(row)));
         Array::collect(ty.layout(), values)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_model::{Column, Layout, Schema, TableName};
+
+    use super::*;
+
+    #[test]
+    fn only_a_converter_makes_a_partial_row_of_a_whole_input() {
+        let input = Rows::new(vec![Array::collect(Layout::Int, [Value::Int(1)]).unwrap()]);
+        let columns = vec![Column::new("id", Type::Int64), Column::new("n", Type::Int64)];
+        let schema = Arc::new(Schema::new(TableName::new("", "t"), columns, vec![0]));
+        let all_new: Arc<[_]> = [Declared { schema, sources: vec![None, None] }].into();
+        let make_absent = |mut staged: Staged| {
+            staged.emit(0, vec![0]).unwrap();
+            staged.set((0, 1), vec![0], true, |_| Ok(None))
+        };
+
+        assert!(make_absent(Staged::new(input.clone(), all_new.clone(), 1 << 20)).is_err());
+        assert!(make_absent(Staged::of_converter(input, all_new, 1 << 20)).is_ok());
     }
 }

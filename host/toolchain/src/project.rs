@@ -31,6 +31,8 @@ pub struct Project {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Description {
+    /// Left out while it is 1.
+    format: Option<i64>,
     language: String,
     role: String,
     #[serde(default)]
@@ -70,8 +72,11 @@ impl Project {
         let read = || {
             let text = fs::read_to_string(&path).map_err(Error::invalid)?;
             let options = serde_saphyr::options! { with_snippet: false };
-            let Description { language, role, http } =
+            let Description { format, language, role, http } =
                 serde_saphyr::from_str_with_options(&text, options).map_err(Error::invalid)?;
+            if let Some(format @ 2..) = format {
+                return Err(Error::later_format(format, 1));
+            }
             Ok(Self { folder, language: language.parse()?, role: Some(role.parse()?), http })
         };
         read().map_err(|error: Error| {

@@ -125,13 +125,13 @@ fn name_servers_that_differ_for_long_raise_a_metric_and_an_alert() {
         register(&first, "a", &[("t", 4), ("u", 2)]),
         register(&second, "a", &[("t", 8), ("v", 1)]),
     ];
-    let source = format!(
-        "{{type: rocketmq, namesrv: ['{first}', '{second}'], every: 100ms, heartbeat: 500ms}}"
-    );
-    project.manifest(source, project.sqlite(), "alerts: [{plugin: alerter.wasm}]");
+    let source = format!("{{type: rocketmq, namesrv: ['{first}', '{second}'], every: 100ms}}");
+    let alerts = "alerts: [{plugin: alerter.wasm}]\nalert_after: {views_differ: 500ms}";
+    project.manifest(source, project.sqlite(), alerts);
     let weir = project.start(&format!("run p.yaml --listen 127.0.0.1:{port}"));
     let gauge = |value| {
-        let line = format!("weir_condition{{pipeline=\"p\",kind=\"views-differ\"}} {value}");
+        let line =
+            format!("weir_pipeline_condition{{pipeline=\"p\",kind=\"views-differ\"}} {value}");
         eventually(|| {
             http("GET", &format!("127.0.0.1:{port}/metrics"), None)
                 .ok()

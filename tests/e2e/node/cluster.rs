@@ -50,7 +50,7 @@ fn pipelines_are_spread_within_limits_and_labels_and_a_plugin_reaches_every_node
     other.post("plugins/stamp/rollback", "");
     wait_for_version("1");
 
-    let tapped = small.read_until("pipelines/p0/tap", "seen", || {
+    let tapped = small.read_until("pipelines/p0/tap?stage=target", "seen", || {
         _ = source.run("INSERT INTO t VALUES (4, 'seen')")
     });
     assert!(tapped.contains(r#"{"insert":{"id":4,"name":"seen","version":1}}"#), "{tapped}");

@@ -53,13 +53,14 @@ fn retained_wal_is_a_metric_and_an_alert_while_the_target_is_down() {
     let node = Node::new("n", "", "");
     node.put(
         "pipelines/p",
-        format!("source: {}\nloader: {target}", source.with("retained_wal: 1MiB")),
+        format!("source: {source}\nloader: {target}\nalert_after: {{retained_wal: 1MiB}}"),
     );
     target.wait_for("SELECT * FROM t", &["1"]);
     let shows = |value: u8| {
         let metrics = node.call("GET", "/metrics", "").text;
-        let holds = metrics
-            .contains(&format!("weir_condition{{pipeline=\"p\",kind=\"log-retained\"}} {value}"));
+        let holds = metrics.contains(&format!(
+            "weir_pipeline_condition{{pipeline=\"p\",kind=\"log-retained\"}} {value}"
+        ));
         (holds && metrics.contains("weir_pipeline_retained_bytes{pipeline=\"p\"}"))
             .then_some(())
             .ok_or(metrics)

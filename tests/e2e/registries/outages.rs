@@ -35,7 +35,7 @@ fn scenario_04_a_write_that_fails_or_hangs_is_made_good_with_no_new_event() {
 fn scenario_12_keep_alives_go_on_while_thousands_of_services_wait_to_be_written() {
     let (from, to) = (Double::default(), Double::default());
     (0..2000).for_each(|nth| drop(provide(&from.nacos, &format!("service-{nth}"), [1])));
-    let _weir = sync(&from.nacos, &to.nacos, [NEVER, "rate: 1000", ""]);
+    let _weir = sync(&from.nacos, &to.nacos, [NEVER, "instances_per_second: 1000", ""]);
     eventually(|| (to.held() > 0).then_some(()).ok_or("none has come"));
     to.set(|it| it.hangs = true);
     let (connections, beats) = to.connections_and_beats();
@@ -157,7 +157,7 @@ fn scenario_14_eureka_restarts_and_gets_all_again() {
 fn registrations_keep_to_their_rate() {
     let (from, to) = (Double::default(), Double::default());
     (0..100).for_each(|nth| drop(provide(&from.nacos, &format!("service-{nth}"), [1])));
-    let _weir = sync(&from.nacos, &to.nacos, [NEVER, "rate: 50", ""]);
+    let _weir = sync(&from.nacos, &to.nacos, [NEVER, "instances_per_second: 50", ""]);
     let wait_for_all = || eventually(|| (to.held() == 100).then_some(()).ok_or(to.held()));
     wait_for_all();
 

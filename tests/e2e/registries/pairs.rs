@@ -103,7 +103,7 @@ fn rnacos_is_followed_with_a_login() {
     project.write(
         "in.yaml",
         format!(
-            "source: {{{}, namespace: dev, group: blue, {NEVER}}}\nloader: {{{url}}}",
+            "source: {{{}, namespace: dev, groups: [blue], {NEVER}}}\nloader: {{{url}}}",
             from.keys()
         ),
     );

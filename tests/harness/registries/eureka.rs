@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Provider, Registry, get, items};
 use crate::{
-    Server, compiled, http,
+    Server, compiled, http, java,
     server::{free_port, scratch},
 };
 
@@ -17,7 +17,7 @@ pub struct Eureka(pub Server);
 
 impl Default for Eureka {
     fn default() -> Self {
-        let (port, java) = (free_port(), compiled("eureka", &[], "Eureka"));
+        let (port, command) = (free_port(), compiled("eureka", &[], "Eureka"));
         let settings = [
             &format!("--server.port={port}"),
             "--server.address=127.0.0.1",
@@ -30,10 +30,7 @@ impl Default for Eureka {
             // A write during a read leaves that cache stale until then.
             "--eureka.server.response-cache-auto-expiration-in-seconds=1",
         ];
-        let arguments = Vec::from_iter(
-            ["KILL"].into_iter().chain(java.iter().map(String::as_str)).chain(settings),
-        );
-        Self(Server::new("eureka", scratch(), port, &arguments))
+        Self(java::serve("eureka", scratch(), port, &command, &settings))
     }
 }
 

@@ -13,7 +13,8 @@ pub use double::{Double, Faults};
 pub use eureka::{EUREKA, Eureka};
 pub use nacos::{Nacos, rnacos};
 use serde_json::Value;
-pub use zookeeper::{ZOOKEEPER, ZooKeeper, escape, zookeeper};
+use zookeeper::escape;
+pub use zookeeper::{ZOOKEEPER, ZooKeeper, zookeeper};
 
 use crate::{eventually, http};
 

@@ -56,7 +56,7 @@ fn status(port: u16) -> std::io::Result<String> {
 }
 
 /// As Java's `URLEncoder` does.
-pub fn escape(text: &str) -> String {
+pub(super) fn escape(text: &str) -> String {
     url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use weir_engine::{CheckedRoute, Report};
-use weir_manifest::{Plan, SourcePlan};
+use weir_manifest::{NodeSettings, Plan, SourcePlan};
 use weir_model::{Error, Result};
 
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
 /// Find what would keep a pipeline from running, without writing anything
 #[derive(clap::Args)]
 pub(crate) struct Check {
-    /// A manifest, or a folder of them
+    /// A manifest, or a folder of them, with its node.yaml
     #[arg(value_name = "FILE|DIR")]
     path: PathBuf,
     /// Also check the servers: their settings, grants, keys and types
@@ -32,7 +32,14 @@ impl Check {
     pub(crate) async fn execute(&self) -> Result<u8> {
         let (plugins, mut plans) = (Plugins::default(), Vec::new());
         let mut findings = Vec::new();
-        match manifests::list(&self.path) {
+        let settings = manifests::settings(&self.path).filter(|_| self.path.is_dir());
+        // A node may have all its pipelines from the API.
+        let list = if settings.is_some() { manifests::find } else { manifests::list };
+        if let Some(path) = settings {
+            let finding = NodeSettings::load(Some(&path)).map(|_| Report::default());
+            findings.push((path, finding));
+        }
+        match list(&self.path) {
             Err(error) => findings.push((self.path.clone(), Err(error))),
             Ok(paths) => {
                 for path in paths {
@@ -114,8 +121,11 @@ impl Check {
             Err(error) => return console::report(error),
         };
         report.warnings.iter().for_each(console::warn);
-        let caveat =
-            if self.connect { "" } else { "; `--connect` also checks the source and the target" };
+        let caveat = if self.connect || path.ends_with(manifests::SETTINGS) {
+            ""
+        } else {
+            "; `--connect` also checks the source and the target"
+        };
         console::print(format_args!("{}: ok{caveat}", path.display()));
         for CheckedRoute { loader, route, schema } in &report.routes {
             let key: Vec<_> =
@@ -137,16 +147,10 @@ impl Check {
 
 fn to_json(path: &Path, finding: &Result<Report>) -> Value {
     let problem = |error: &Error| json!(weir_cluster::Problem::from(error));
-    let table = |CheckedRoute { loader, route, schema }: &CheckedRoute| {
-        let columns =
-            schema.columns.iter().map(|it| json!({ "name": it.name, "type": it.ty.to_string() }));
-        let key = schema.key.iter().map(|&index| &*schema.columns[index].name);
-        json!({ "loader": loader, "source": route.source, "target": route.target, "columns": Value::from_iter(columns), "key": Value::from_iter(key) })
-    };
     json!({
         "file": path.to_string_lossy(),
         "errors": Value::from_iter(finding.as_ref().err().map(problem)),
         "warnings": Value::from_iter(finding.iter().flat_map(|report| &report.warnings).map(problem)),
-        "tables": Value::from_iter(finding.iter().flat_map(|report| &report.routes).map(table)),
+        "tables": Value::from_iter(finding.iter().flat_map(|report| &report.routes).map(weir_manager::findings::table)),
     })
 }

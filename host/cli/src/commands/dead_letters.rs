@@ -1,4 +1,4 @@
-use tracing::warn;
+use tracing::{info, warn};
 use weir_engine::Letter;
 use weir_model::{Error, Result};
 
@@ -33,13 +33,18 @@ impl DeadLetters {
         }
         if (self.replay || self.discard) && !letters.is_empty() {
             match self.subject.serve(&ends.dispose(&letters, self.replay).await?).await? {
-                0 => letters = ends.letters(ids).await?,
+                0 => {
+                    let before = std::mem::replace(&mut letters, ends.letters(ids).await?).len();
+                    let done = before.saturating_sub(letters.len()) as u64;
+                    let verb = if self.replay { "loaded" } else { "discarded" };
+                    info!("{verb} {}", console::count(done, "dead letter"));
+                }
                 code => return Ok(code),
             }
         }
         for found @ (index, letter) in &letters {
             console::print(match self.json {
-                true => ends.letter_json(found).to_string(),
+                true => serde_json::to_string(&ends.listing(found)).map_err(Error::fatal)?,
                 false => {
                     console::prefix(ends.plan.branches[*index].label.as_deref()) + &describe(letter)
                 }

@@ -35,7 +35,7 @@ pub(crate) struct Dev {
     sampling: Sampling,
     /// Take a new sample from the source, in place of the one that is kept
     #[arg(long, conflicts_with = "sample")]
-    record: bool,
+    resample: bool,
     /// How many rows of each table a new sample has
     #[arg(long, value_name = "N", default_value = "100")]
     rows: NonZero<usize>,
@@ -158,12 +158,12 @@ impl Dev {
     async fn sample(&self, suite: &Suite, session: &mut Session) -> Result<Sample> {
         let name = PathBuf::from(self.path.file_name().unwrap_or_default()).with_extension("jsonl");
         let kept = self.state.folder(&self.path).join("samples").join(name);
-        let wants_new = (self.record || self.sampling.names_tables()) && !session.has_recorded;
+        let wants_new = (self.resample || self.sampling.names_tables()) && !session.has_recorded;
         if self.sampling.sample.is_none() && (wants_new || !kept.exists()) {
             let sample = self.sampling.take(suite, self.rows.get()).await?;
             Recording::create(&kept)?.append(&SampleWriter::default().write(&sample)?)?;
             console::print(format_args!(
-                "Recorded {} in {}; `--record` takes a new one.",
+                "Recorded {} in {}; `--resample` takes a new one.",
                 console::count(sample.len() as u64, "change"),
                 kept.display()
             ));

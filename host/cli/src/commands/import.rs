@@ -41,6 +41,9 @@ enum Tool {
         /// Send it the token in WEIR_TOKEN, which a weir node needs
         #[arg(long)]
         with_token: bool,
+        /// The certificate of the authority that has signed the server's
+        #[arg(long, value_name = "FILE", env = "WEIR_CA")]
+        ca: Option<PathBuf>,
     },
 }
 
@@ -48,7 +51,9 @@ impl Import {
     pub(crate) async fn execute(&self) -> Result<u8> {
         match &self.from {
             Tool::Porter { files, out } => porter(files, out),
-            Tool::NacosSync { url, out, with_token } => nacos_sync(url, out, *with_token).await,
+            Tool::NacosSync { url, out, with_token, ca } => {
+                nacos_sync(&Client::new(ca.as_deref())?, url, out, *with_token).await
+            }
         }
         .map(|()| 0)
     }
@@ -100,9 +105,9 @@ fn print_list(heading: &str, lines: &[String]) {
     }
 }
 
-async fn nacos_sync(url: &str, out: &Path, with_token: bool) -> Result<()> {
+async fn nacos_sync(client: &Client, url: &str, out: &Path, with_token: bool) -> Result<()> {
     let token = status::token().filter(|_| with_token);
-    let imported = nacos_sync::import(&Client::new(None)?, url, token.as_ref()).await?;
+    let imported = nacos_sync::import(client, url, token.as_ref()).await?;
     refuse_existing(out, imported.manifests.keys())?;
     imported.manifests.iter().try_for_each(|(name, text)| write(out, name, text))?;
     imported.left_out.iter().for_each(|it| warn!("left out {it}"));

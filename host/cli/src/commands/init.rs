@@ -36,7 +36,7 @@ impl Init {
             Error::fatal(format!("cannot write to {}: {error}", self.folder.display()))
                 .help("name a folder that you may write to")
         })?;
-        let manifest = files[0].0.display();
+        let manifest = console::quote(&files[0].0.to_string_lossy());
         console::print(format_args!(
             "Wrote {manifest}, its data and its plugin. Next:\n\n  weir run {manifest} --once"
         ));

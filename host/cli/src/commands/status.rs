@@ -60,6 +60,7 @@ pub(crate) struct Status {
 /// Stop a pipeline on a node, until it is resumed
 #[derive(clap::Args)]
 pub(crate) struct Pause {
+    /// The pipeline's, as `weir status` lists it
     name: String,
     #[command(flatten)]
     server: Server,
@@ -68,6 +69,7 @@ pub(crate) struct Pause {
 /// Start a paused pipeline, or have one that has failed try again now
 #[derive(clap::Args)]
 pub(crate) struct Resume {
+    /// The pipeline's, as `weir status` lists it
     name: String,
     #[command(flatten)]
     server: Server,

@@ -1,4 +1,6 @@
+use serde_json::json;
 use weir_engine::{Comparison, Difference, Request};
+use weir_manager::findings;
 use weir_manifest::Branch;
 use weir_model::Result;
 
@@ -12,24 +14,35 @@ pub(crate) struct Verify {
     /// Resync the tables that differ
     #[arg(long)]
     repair: bool,
+    /// Print the findings as JSON
+    #[arg(long, conflicts_with = "repair")]
+    json: bool,
 }
 
 impl Verify {
     pub(crate) async fn execute(&self) -> Result<u8> {
         let (ends, plugins) = (self.subject.load()?, self.subject.plugins());
         let (mut errands, mut repaired, mut rejected) = (Vec::new(), Vec::new(), false);
+        let mut tables = Vec::new();
         for (index, (branch, operator)) in ends.each().into_iter().enumerate() {
             if branch.is_unverifiable_in(&ends.plan) {
-                let whose = console::prefix(branch.label.as_deref());
-                console::print(format_args!(
-                    "{whose}not compared, as its target cannot be read back"
-                ));
+                if !self.json {
+                    let whose = console::prefix(branch.label.as_deref());
+                    console::print(format_args!(
+                        "{whose}not compared, as its target cannot be read back"
+                    ));
+                }
                 continue;
             }
             let verification =
                 ends.verification(index, plugins.logic(&branch.logic.inward()).await?);
             let mut comparisons = verification.run().await.map_err(|it| branch.blame(it))?;
-            comparisons.iter().for_each(|it| show(it, branch));
+            match self.json {
+                true => {
+                    tables.extend(comparisons.iter().map(|it| findings::comparison(it, branch)))
+                }
+                false => comparisons.iter().for_each(|it| show(it, branch)),
+            }
             rejected |= comparisons.iter().any(|it| it.rejected > 0);
             comparisons.retain(|it| it.different > 0);
             if !comparisons.is_empty() {
@@ -42,8 +55,12 @@ impl Verify {
             }
             repaired.extend(comparisons.into_iter().map(|it| (index, it)));
         }
+        let ok = !rejected && errands.is_empty();
+        if self.json {
+            console::print(format_args!("{:#}", json!({ "ok": ok, "tables": tables })));
+        }
         if errands.is_empty() || !self.repair {
-            return Ok(u8::from(rejected || !errands.is_empty()));
+            return Ok(u8::from(!ok));
         }
         let code = self.subject.serve(&errands).await?;
         if code != 0 {

@@ -6,6 +6,7 @@ use miette::{
     GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report,
     Severity,
 };
+use serde_json::json;
 use weir_model::{Blocker, Error, ErrorKind, Obstacle};
 
 pub(crate) fn exit_code(error: &Error) -> u8 {
@@ -19,23 +20,19 @@ pub(crate) fn exit_code(error: &Error) -> u8 {
 /// Offers a skip where one would help, and makes each command in the help ready to paste.
 pub(crate) fn with_commands(error: Error, manifest: &Path) -> Error {
     let file = quote(&manifest.to_string_lossy());
-    let help = error.help.iter().map(|help| help.replace(" FILE", &format!(" {file}")));
-    let skip = error.blocker.iter().map(|blocker| {
-        format!(
-            "`weir skip {file} --at {}` passes this, and {}",
-            quote(&blocker.at),
-            effect_of_skip(blocker)
-        )
-    });
-    let help = Vec::from_iter(help.chain(skip)).join("\n");
-    Error { help: Some(help).filter(|it| !it.is_empty()), ..error }
+    let help = error.help.map(|help| help.replace(" FILE", &format!(" {file}")));
+    with_skip(Error { help, ..error }, |at| format!("`weir skip {file} --at {}`", quote(at)))
 }
 
 /// Likewise on a node, where a pipeline may have no file.
 pub(crate) fn with_routes(error: Error) -> Error {
+    with_skip(error, |at| format!("a PUT of `{}` to its `/position`", json!({ "skip": at })))
+}
+
+/// `way` says how to skip a position.
+fn with_skip(error: Error, way: impl Fn(&str) -> String) -> Error {
     let skip = error.blocker.iter().map(|blocker| {
-        let body = serde_json::json!({ "skip": blocker.at });
-        format!("a PUT of `{body}` to its `/position` passes this, and {}", effect_of_skip(blocker))
+        format!("{} passes this, and {}", way(&blocker.at), effect_of_skip(blocker))
     });
     let help = Vec::from_iter(error.help.iter().cloned().chain(skip)).join("\n");
     Error { help: Some(help).filter(|it| !it.is_empty()), ..error }

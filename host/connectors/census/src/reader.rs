@@ -5,8 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::Mutex;
 use weir_model::{
-    Assignment, BatchBuilder, Bookmark, Change, Chunk, Content, Decoded, Event, EventsBuilder,
-    Origin, Outlet, Reader, Rest, Result, Schema, Segment, Stamp, Transaction, TransactionId,
+    Assignment, BatchBuilder, Bookmark, Chunk, Content, Decoded, Event, EventsBuilder, Origin,
+    Outlet, Reader, Rest, Result, Schema, Segment, Transaction, TransactionId,
 };
 
 use crate::{
@@ -81,7 +81,10 @@ impl Sender {
             for run in differences.chunk_by(|a, b| a.table == b.table) {
                 let mut rest = run.iter();
                 events.changes(&self.schemas[run[0].table], 0, |batch| {
-                    let mut image = |row: &Option<Row>| row.as_ref().map(|row| push(batch, row));
+                    let mut image = |row: &Option<Row>| {
+                        push(batch, row.as_ref()?);
+                        Some(batch.end_image())
+                    };
                     Ok(rest.next().map(|it| (image(&it.old), image(&it.new))))
                 })?;
             }
@@ -101,15 +104,11 @@ impl Sender {
         let count = rows.len().div_ceil(self.rows).max(1);
         let mut chunks = rows.chunks(self.rows);
         for nth in 0..count {
-            let (rows, mut batch) =
-                (chunks.next().unwrap_or_default(), BatchBuilder::new(schema.clone()));
+            let rows = chunks.next().unwrap_or_default();
+            let mut batch = BatchBuilder::new(schema.clone());
             for row in rows {
-                let order = push(&mut batch, row);
-                batch.changes.push(Change {
-                    old: None,
-                    new: Some(order),
-                    stamp: Stamp { transaction: 0, order },
-                });
+                push(&mut batch, row);
+                batch.end_row();
             }
             let chunk = Chunk { first: nth == 0, last: nth + 1 == count, cursor: None };
             let events = vec![Event::Copied(batch.finish()?, chunk)];
@@ -130,7 +129,6 @@ impl Sender {
     }
 }
 
-fn push(batch: &mut BatchBuilder, row: &Row) -> u32 {
+fn push(batch: &mut BatchBuilder, row: &Row) {
     batch.columns.iter_mut().zip(row.cells()).for_each(|(column, cell)| column.push(cell));
-    batch.end_image()
 }

@@ -67,8 +67,8 @@ impl<O: Observable> Source for Census<O> {
         let tables = Some(schemas.iter().enumerate().map(table).collect());
         let has_gap = self.told.lock().await.number != Some(number);
         let is_empty = sightings.iter().all(|it| it.rows.is_empty());
-        let (told, warnings) =
-            (self.told.clone(), Vec::from_iter(self.subject.if_empty().filter(|_| is_empty)));
+        let told = self.told.clone();
+        let warnings = Vec::from_iter(self.subject.if_empty().filter(|_| is_empty));
         let reader = CensusReader { schemas, number, has_gap, told, sightings, observer };
         Ok(Opened {
             tables,

@@ -29,8 +29,8 @@ impl View {
         let mut differences = Vec::new();
         for Sighting { table, part, rows } in sightings {
             let (place, width) = ((table, part), keys[table]);
-            let (before, after) =
-                (self.parts.remove(&place).unwrap_or_default(), sorted(rows, width));
+            let before = self.parts.remove(&place).unwrap_or_default();
+            let after = sorted(rows, width);
             let mut left = BTreeMap::from_iter(before.iter().map(|row| (row.prefix(width), row)));
             for new in &after {
                 let old = left.remove(new.prefix(width));

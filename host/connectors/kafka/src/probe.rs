@@ -29,7 +29,7 @@ fn offsets(answer: TopicPartitionList) -> KafkaResult<Offsets> {
 }
 
 pub(crate) struct Probe {
-    pub cluster: Cluster,
+    cluster: Cluster,
     client: OnceLock<Result<BaseConsumer<Witness>>>,
 }
 
@@ -93,10 +93,8 @@ impl Probe {
 
     /// Leaves out the partitions for which the group has none.
     pub(crate) fn committed(&self, partitions: &[Partition], group: &str) -> Result<Offsets> {
-        let (consumer, list) = (
-            self.reader(group)?,
-            partition::to_list(partitions.iter().map(|it| (it, Offset::Invalid))),
-        );
+        let consumer = self.reader(group)?;
+        let list = partition::to_list(partitions.iter().map(|it| (it, Offset::Invalid)));
         consumer
             .committed_offsets(list, TIMEOUT)
             .and_then(offsets)
@@ -115,10 +113,9 @@ impl Probe {
         let offsets = self.ask(|client, patience| {
             client.offsets_for_times(list.clone(), patience).and_then(offsets)
         })?;
-        match partitions
-            .iter()
-            .find(|it| !matches!(time, Offset::Offset(_)) && !offsets.contains_key(it))
-        {
+        // Only a time may have no message since it.
+        let is_time = matches!(time, Offset::Offset(_));
+        match partitions.iter().find(|it| !is_time && !offsets.contains_key(it)) {
             Some(partition) => {
                 Err(Error::transient(format!("Kafka gives no offsets for {partition}")))
             }

@@ -41,20 +41,20 @@ pub fn stem(state: &Path, pipeline: &str, address: &str) -> PathBuf {
 
 pub struct Kept<D> {
     destination: D,
-    keeper: Box<dyn Loader>,
+    keeper: Arc<dyn Loader>,
     lock: PathBuf,
 }
 
 impl<D: Destination> Kept<D> {
     pub fn new(pipeline: &str, destination: D, state: &Path) -> Self {
         let stem = stem(state, pipeline, &destination.address());
-        let keeper = Box::new(weir_sqlite::loader(stem.with_added_extension("db")));
+        let keeper = weir_sqlite::loader(stem.with_added_extension("db"));
         Self { destination, keeper, lock: stem.with_added_extension("lock") }
     }
 
     /// Keeps them elsewhere than in the state folder.
     #[must_use]
-    pub fn with_keeper(self, keeper: Option<Box<dyn Loader>>) -> Self {
+    pub fn with_keeper(self, keeper: Option<Arc<dyn Loader>>) -> Self {
         Self { keeper: keeper.unwrap_or(self.keeper), ..self }
     }
 

@@ -5,10 +5,10 @@ use weir_manifest::KuduLoaderPlan;
 use weir_model::{Error, Result, Schema, names};
 
 use crate::{
-    client::{Client, Wait, refusal},
+    client::{Client, Wait, declined},
     kind::Kind,
     proto::{
-        Column, Columns, Fault, Request,
+        Column, Columns, Request,
         master::{
             Alter, ColumnReference, Create, Delete, Describe, Description, Hash, Identifier,
             IsAltered, IsCreated, ListServers, ListTables, Partitioning, Progress, Range, Step,
@@ -166,8 +166,4 @@ pub(crate) fn check(schema: &Schema) -> Result<()> {
 
 fn named(name: &str) -> Identifier {
     Identifier { id: None, name: Some(name.to_owned()) }
-}
-
-fn declined(fault: Fault) -> Error {
-    refusal(&fault.status)
 }

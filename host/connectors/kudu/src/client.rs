@@ -173,6 +173,10 @@ fn passing(Fault { code, status }: Fault) -> Result<Error> {
     }
 }
 
+pub(crate) fn declined(fault: Fault) -> Error {
+    refusal(&fault.status)
+}
+
 pub(crate) fn refusal(status: &Status) -> Error {
     let message = format!("Kudu says: {}", status.text());
     match status.code {

@@ -96,7 +96,7 @@ impl Destination for Kudu {
         // A table that was there already may keep them as text.
         let table = self.0.find(&batch.schema.name.table).await?;
         let stored = |(index, _): (usize, Kind)| {
-            Some((index, Kind::of(table.as_ref()?.column(&columns[index].name)?)?))
+            Some((index, table.as_ref()?.typed(&columns[index].name)?.1))
         };
         let unfit = Vec::from_iter(suspects.into_iter().filter_map(stored));
         Ok(Batch { rows: unfit::replace(&batch.rows, &unfit)?, ..batch.clone() })

@@ -47,11 +47,6 @@ impl<'a> Scanner<'a> {
         Self { client, table, layout, predicates, limit, tablet, sequel, sidecars }
     }
 
-    pub(crate) async fn finds_any(mut self) -> Result<bool> {
-        self.limit = Some(1);
-        Ok(self.next().await?.is_some())
-    }
-
     /// The cells of one or more rows, each with as many as the layout has.
     pub(crate) async fn next(&mut self) -> Result<Option<Vec<Option<Cell<'_>>>>> {
         let block = loop {
@@ -102,13 +97,13 @@ pub(crate) async fn any(
     predicates: Vec<Predicate>,
 ) -> Result<bool> {
     let key = Layout::new(table.description.key())?;
-    Scanner::new(client, table, &key, predicates).finds_any().await
+    let mut scanner = Scanner { limit: Some(1), ..Scanner::new(client, table, &key, predicates) };
+    Ok(scanner.next().await?.is_some())
 }
 
 pub(crate) fn within(table: &Description, scope: &Scope) -> Result<Vec<Predicate>> {
     let predicate = |(name, text): &(String, String)| {
-        let typed = table.column(name).and_then(|column| Some((column, Kind::of(column)?)));
-        let found = typed.and_then(|(column, kind)| {
+        let found = table.typed(name).and_then(|(column, kind)| {
             Some(Predicate::equal(column, kind, &Cell::parse(text, kind.implied(), kind).ok()?))
         });
         found.ok_or_else(|| {

@@ -5,7 +5,8 @@ use std::{collections::HashMap, sync::Mutex};
 use weir_model::{Error, Result, names};
 
 use crate::{
-    client::{Client, lock, refusal},
+    client::{Client, declined, lock},
+    kind::Kind,
     partition::Partitions,
     proto::{
         Column,
@@ -68,14 +69,18 @@ impl Description {
     }
 
     pub(crate) async fn again(&self, client: &Client) -> Result<Self> {
-        let described = client.master(&Describe { table: self.identifier() }).await?;
-        described.map_err(|fault| refusal(&fault.status))
+        client.master(&Describe { table: self.identifier() }).await?.map_err(declined)
     }
 
     /// In any letter case, where that is unambiguous.
     pub(crate) fn column(&self, name: &str) -> Option<&Column> {
         let columns = &self.schema.columns;
         names::find(name, columns.iter().map(|it| it.name.as_str())).map(|index| &columns[index])
+    }
+
+    /// Likewise, with its kind, if weir knows that.
+    pub(crate) fn typed(&self, name: &str) -> Option<(&Column, Kind)> {
+        self.column(name).and_then(|column| Some((column, Kind::of(column)?)))
     }
 
     pub(crate) fn key(&self) -> impl Iterator<Item = &Column> {
@@ -85,7 +90,7 @@ impl Description {
 
 async fn locate(client: &Client, table: &Description) -> Result<Locations> {
     let request = Locate { table: table.identifier(), most: MAX_TABLETS, interned: true };
-    client.master(&request).await?.map_err(|fault| refusal(&fault.status))
+    client.master(&request).await?.map_err(declined)
 }
 
 impl Access {

@@ -1,8 +1,8 @@
-//! MySQL as a source and as a target.
+//! MySQL and MariaDB, as a `source` and as a target for the `loader`. They share a `client`.
 
 mod client;
 mod loader;
 mod source;
 
-pub use loader::loader;
+pub use loader::{loader, poll};
 pub use source::MySqlSource;

@@ -25,7 +25,7 @@ const PARCEL_BYTES: usize = 64 << 10;
 
 type Job = Box<dyn FnOnce(&mut Session) + Send>;
 
-pub struct Odbc<R> {
+pub(crate) struct Odbc<R> {
     jobs: blocking::Sender<Job>,
     /// Closes when the session has ended.
     ended: oneshot::Receiver<()>,

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use weir_model::{Column, NativeType, Type, Value};
-use weir_sql::{Binding, Dialect, Parameter, Question, Retype, Script, Substitute};
+use weir_model::{Column, Type, Value};
+use weir_sql::{Binding, Dialect, Locking, Parameter, Question, Retype, Script, Substitute};
 
 use crate::{
     Odbc,
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// What a manifest's `dialect` chooses: the rules for values, which must be known with no connection.
-pub trait Rules: Send + Sync + 'static {
+pub(crate) trait Rules: Send + Sync + 'static {
     const EMPTY_IS_NULL: bool;
     /// Otherwise they are bound as text, like other numbers.
     const BINDS_FLOATS: bool;
@@ -39,16 +39,8 @@ pub trait Rules: Send + Sync + 'static {
     fn as_text(column: &Binding) -> String;
 }
 
-pub(crate) fn quote(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}
-
 impl<R: Rules> Dialect for Odbc<R> {
-    const BEGIN: &str = "BEGIN";
-    const FOR_SHARE: &str = "";
-    const FOR_UPDATE: &str = "";
-    const LOCKS_BY_UPDATE: bool = true;
-    const RENAMES_AT_ONCE: bool = false;
+    const LOCKING: Locking = Locking::Update;
     const EMPTY_IS_NULL: bool = R::EMPTY_IS_NULL;
 
     /// Only the session knows which product's query that is.
@@ -64,10 +56,6 @@ impl<R: Rules> Dialect for Odbc<R> {
             Question::CannotCreate(table) => ("CannotCreate", table),
         };
         format!("{ASK}{name} {}", Self::text(table))
-    }
-
-    fn quote(name: &str) -> String {
-        quote(name)
     }
 
     /// As the database would fold it, so that users need no quotes. Other names need them anyway.
@@ -137,7 +125,7 @@ impl<R: Rules> Dialect for Odbc<R> {
         self.product.types.declare(column, in_key)
     }
 
-    fn rename_in(&self, table: &str, old: &str, new: &str, _declared: &str) -> String {
+    fn rename(&self, table: &str, old: &str, new: &str) -> String {
         (self.product.rename)(table, old, new)
     }
 
@@ -168,14 +156,8 @@ impl<R: Rules> Dialect for Odbc<R> {
     }
 
     fn holds(column: &Column, in_key: bool, Binding { declared, stored, .. }: &Binding) -> bool {
-        let is_exact = |native: &_| matches!(native, NativeType::MySql { collation: Some(it), .. } if !it.ends_with("_ci"));
-        let is_case_blind = declared.ends_with("_ci") || declared.contains("_CI_");
-        let merges_keys = in_key && is_case_blind && column.native.as_ref().is_some_and(is_exact);
-        // Each of these values is checked as it comes.
-        let is_checked =
-            |stored| column.ty == Type::Number && matches!(stored, Type::Decimal { .. });
-        !merges_keys
-            && R::is_safe(column.ty, &Declared::parse(declared))
-            && stored.is_none_or(|it| is_checked(it) || weir_sql::holds(column.ty, it))
+        let ignores_case = declared.ends_with("_ci") || declared.contains("_CI_");
+        R::is_safe(column.ty, &Declared::parse(declared))
+            && weir_sql::holds_checked(column, *stored, in_key && ignores_case)
     }
 }

@@ -16,7 +16,7 @@ use crate::{
 /// SQL Server's `datetime`, which counts in three-hundredths of a second.
 const TICKS: &str = "[datetime]";
 
-pub struct Generic;
+pub(crate) struct Generic;
 
 impl Rules for Generic {
     const EMPTY_IS_NULL: bool = false;

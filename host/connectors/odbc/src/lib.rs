@@ -4,6 +4,7 @@
 //!
 //! - `driver` is the driver manager, loaded at run time. Its calls block.
 //! - A `session` runs the `commands` of a script on it, and a `connection` gives that a thread.
+//!   `errors` says what a diagnostic means for a pipeline.
 //! - `statements` write rows as arrays of the cells that `values` makes.
 //! - `dialect` is what the shared loader sees: `oracle`'s rules for values, or the `generic` ones.
 //! - `products` holds each database's own SQL, and `types` its columns' types.
@@ -29,13 +30,15 @@ use std::{
 };
 
 use async_trait::async_trait;
-pub use connection::Odbc;
-pub use dialect::Rules;
-pub use generic::Generic;
-pub use oracle::Oracle;
+use connection::Odbc;
+use dialect::Rules;
+use generic::Generic;
+use oracle::Oracle;
 use weir_manifest::{DataSource, OdbcDialect, OdbcLoaderPlan, OnUnfit, PollSourcePlan};
 use weir_model::{Loader, Result, Source};
 use weir_sql::{SqlLoader, Target, poll::PollSource};
+
+const MAX_WRITERS: usize = 4;
 
 pub fn loader(OdbcLoaderPlan { source, on_unfit }: OdbcLoaderPlan) -> Arc<dyn Loader> {
     match source.dialect {
@@ -56,7 +59,7 @@ pub fn poll(source: DataSource, plan: PollSourcePlan) -> Arc<dyn Source> {
 }
 
 /// `R` is [`Generic`] or [`Oracle`], as the source's `dialect` says.
-pub struct Database<R> {
+struct Database<R> {
     source: DataSource,
     on_unfit: OnUnfit,
     /// Known from the first connection on.
@@ -65,7 +68,7 @@ pub struct Database<R> {
 }
 
 impl<R: Rules> Database<R> {
-    pub fn new(source: DataSource) -> Self {
+    fn new(source: DataSource) -> Self {
         Self {
             source,
             on_unfit: OnUnfit::Stop,
@@ -78,10 +81,9 @@ impl<R: Rules> Database<R> {
 #[async_trait]
 impl<R: Rules> Target for Database<R> {
     type Connection = Odbc<R>;
-    const MAX_WRITERS: usize = 4;
 
     fn max_writers(&self) -> usize {
-        if self.has_one_writer.get() == Some(&false) { Self::MAX_WRITERS } else { 1 }
+        if self.has_one_writer.get() == Some(&false) { MAX_WRITERS } else { 1 }
     }
 
     fn address(&self) -> String {

@@ -13,7 +13,7 @@ const MAX_DIGITS: usize = 38;
 const MAX_WHOLE_DIGITS: usize = 126;
 const MAX_DECIMALS: usize = 130;
 
-pub struct Oracle;
+pub(crate) struct Oracle;
 
 impl Rules for Oracle {
     const EMPTY_IS_NULL: bool = true;

@@ -11,11 +11,10 @@ use std::sync::Once;
 use tracing::warn;
 use weir_manifest::DataSource;
 use weir_model::{Error, ErrorKind, Result};
-use weir_sql::{Script, TextRow};
+use weir_sql::{Script, TextRow, quote};
 
 use crate::{
     commands::{self, ASK, Command, LOCK, UNLOCK},
-    dialect::quote,
     driver::{Array, Cell, Fault, Link},
     errors,
     products::{self, Product},

@@ -10,7 +10,7 @@ const MAX_SIZED: usize = 1000;
 const SPELLED_LENGTH: usize = 100;
 
 /// A declared type, such as `TIMESTAMP(3) WITH TIME ZONE`, taken apart.
-pub struct Declared {
+pub(crate) struct Declared {
     /// In lower case, without the parentheses or a collation.
     pub(crate) name: String,
     pub(crate) numbers: Vec<i64>,

@@ -4,5 +4,5 @@ mod client;
 mod loader;
 mod source;
 
-pub use loader::{Server, loader};
+pub use loader::{loader, poll};
 pub use source::PostgresSource;

@@ -59,20 +59,14 @@ impl Protocol for Consul {
 
 /// It always has its servers. To a token that may not read nodes, every service looks empty.
 async fn require_nodes(http: &Http) -> Result<()> {
-    let reply =
-        http.send(Request { path: &["v1", "catalog", "nodes"], ..Request::default() }).await?;
-    match http
-        .json::<Vec<IgnoredAny>>(reply)
-        .map_err(|it| it.help("check the port, and any `dc`, in `url`"))?
-        .is_empty()
-    {
-        true => Err(Error::misconfigured(format!(
-            "{} shows no node, and so would show no instance",
-            http.registry
-        ))
-        .help("give a `token` that may read every node, and the services")),
-        false => Ok(()),
+    let reply = http.get(&["v1", "catalog", "nodes"]).await?;
+    let nodes = http.json::<Vec<IgnoredAny>>(reply);
+    if nodes.map_err(|it| it.help("check the port, and any `dc`, in `url`"))?.is_empty() {
+        let message = format!("{} shows no node, and so would show no instance", http.registry);
+        return Err(Error::misconfigured(message)
+            .help("give a `token` that may read every node, and the services"));
     }
+    Ok(())
 }
 
 async fn watch(http: Arc<Http>, path: &[&str], mut index: u64, notices: Notices) {
@@ -110,7 +104,7 @@ struct Catalog {
 #[async_trait]
 impl Connection for Catalog {
     async fn folders(&self) -> Result<Vec<(Service, Option<Listing>)>> {
-        let reply = self.http.send(Request { path: WATCHED[0], ..Request::default() }).await?;
+        let reply = self.http.get(WATCHED[0]).await?;
         let names = self.http.json::<BTreeMap<String, IgnoredAny>>(reply)?.into_keys();
         Ok(names.filter(|name| name != "consul").map(|name| (Service::named(name), None)).collect())
     }
@@ -120,7 +114,7 @@ impl Connection for Catalog {
             return Ok(Listing::from_iter([Err(fault)]));
         }
         let path = &["v1", "health", "service", &folder.name];
-        let reply = self.http.send(Request { path, ..Request::default() }).await?;
+        let reply = self.http.get(path).await?;
         if reply.headers.get("x-consul-results-filtered-by-acls").is_some_and(|it| it == "true") {
             let message = format!("{} hides some instances of {folder}", self.http.registry);
             return Err(Error::misconfigured(message)

@@ -1,7 +1,7 @@
 //! Eureka. It has no push, and its reads come from a cache. Copies live by their leases.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -16,7 +16,7 @@ use weir_manifest::Registry;
 use weir_model::Result;
 
 use crate::{
-    http::{Http, Reply, Request},
+    http::{Http, Request},
     instance::{self, Instance, Service, Spot},
     marks,
     protocol::{
@@ -47,7 +47,7 @@ impl Protocol for Eureka {
     async fn connect(&self, role: Role, notices: Notices) -> Result<Arc<dyn Connection>> {
         let (http, leases) = (Http::new(&self.0)?, Leases::default());
         if role != Role::Watcher {
-            http.accept(http.send(Request { path: &["apps"], ..Request::default() }).await?)?;
+            http.accept(http.get(&["apps"]).await?)?;
         }
         let (prefix, renewals) = match role {
             Role::Holder(pipeline) => {
@@ -116,11 +116,9 @@ impl Applications {
         format!("{}:{ip}:{port}", self.prefix)
     }
 
-    fn folders(&self, Each { application }: Each) -> Result<Vec<(Service, Option<Listing>)>> {
+    fn listings(&self, Each { application }: Each) -> Result<Vec<(Service, Option<Listing>)>> {
         let folder = |raw: &RawValue| {
-            let body = raw.get().into();
-            let reply = Reply { status: StatusCode::OK, headers: Default::default(), body };
-            let Application { name, instance } = self.http.json(reply)?;
+            let Application { name, instance } = self.http.parse(raw.get().as_bytes())?;
             let entry =
                 |raw: &RawValue| decode(serde_json::from_str(raw.get()).unwrap_or_default());
             Ok((Service::named(name), Some(items(&instance).into_iter().map(entry).collect())))
@@ -139,17 +137,16 @@ fn items(list: &Option<Box<RawValue>>) -> Vec<&RawValue> {
 #[async_trait]
 impl Connection for Applications {
     async fn folders(&self) -> Result<Vec<(Service, Option<Listing>)>> {
-        let reply = self.http.send(Request { path: &["apps"], ..Request::default() }).await?;
-        self.folders(self.http.json::<All>(reply)?.applications)
+        let reply = self.http.get(&["apps"]).await?;
+        self.listings(self.http.json::<All>(reply)?.applications)
     }
 
     async fn read(&self, folder: &Service) -> Result<Listing> {
-        let reply =
-            self.http.send(Request { path: &["apps", &folder.name], ..Request::default() }).await?;
+        let reply = self.http.get(&["apps", &folder.name]).await?;
         if reply.status == StatusCode::NOT_FOUND {
             return Ok(Listing::default());
         }
-        Ok(self.folders(self.http.json(reply)?)?.pop().and_then(|it| it.1).unwrap_or_default())
+        Ok(self.listings(self.http.json(reply)?)?.pop().and_then(|it| it.1).unwrap_or_default())
     }
 
     fn has_written(&self, folder: &Service) -> bool {
@@ -159,7 +156,7 @@ impl Connection for Applications {
     async fn write(&self, folder: &Service, edit: &Edit) -> Result<Vec<(usize, Refusal)>> {
         let ids = Vec::from_iter(edit.copies.iter().map(|it| self.id(&it.0.spot())));
         let leased = lock(&self.leases).get(folder).cloned().unwrap_or_default();
-        let leased = std::collections::HashSet::<_>::from_iter(leased);
+        let leased = HashSet::<_>::from_iter(leased);
         let register = async |nth: usize| {
             let json = Some(json!({ "instance": encode(&edit.copies[nth].0, &ids[nth]) }));
             let path = &["apps", &folder.name];
@@ -180,11 +177,8 @@ impl Connection for Applications {
         };
         let cancel = async |spot| {
             let path = &["apps", &folder.name, &self.id(spot)];
-            match self
-                .http
-                .send(Request { method: Method::DELETE, path, ..Request::default() })
-                .await?
-            {
+            let request = Request { method: Method::DELETE, path, ..Request::default() };
+            match self.http.send(request).await? {
                 reply if reply.status == StatusCode::NOT_FOUND => Ok(()),
                 reply => self.http.accept(reply).map(drop),
             }

@@ -65,6 +65,10 @@ impl Http {
         Ok(Self { registry: registry.clone(), client, current: AtomicUsize::new(0) })
     }
 
+    pub(crate) async fn get(&self, path: &[&str]) -> Result<Reply> {
+        self.send(Request { path, ..Request::default() }).await
+    }
+
     /// Tries each server once. Any status is a reply.
     pub(crate) async fn send(&self, request: Request<'_>) -> Result<Reply> {
         let (first, count) = (self.current.load(Relaxed), self.registry.servers.len());
@@ -134,7 +138,12 @@ impl Http {
     }
 
     pub(crate) fn json<T: DeserializeOwned>(&self, reply: Reply) -> Result<T> {
-        serde_json::from_slice(&self.accept(reply)?.body).map_err(|error| {
+        self.parse(&self.accept(reply)?.body)
+    }
+
+    /// A reply's body, or a part of it.
+    pub(crate) fn parse<T: DeserializeOwned>(&self, json: &[u8]) -> Result<T> {
+        serde_json::from_slice(json).map_err(|error| {
             Error::transient(format!(
                 "{} sent a reply that weir cannot read: {error}",
                 self.registry

@@ -98,6 +98,13 @@ pub(crate) struct Spot {
     pub port: u16,
 }
 
+impl Spot {
+    /// The same in every process.
+    pub(crate) fn digest(&self) -> u64 {
+        FixedState::default().hash_one(self)
+    }
+}
+
 impl Instance {
     pub(crate) fn new(service: Service, ip: String, port: u16, metadata: Metadata) -> Self {
         let (cluster, origin) = (DEFAULT_CLUSTER.to_owned(), None);
@@ -227,12 +234,5 @@ impl<'a, I: Iterator<Item = (Value<'a>, &'static str)>> Cells<I> {
                 "`service`, `ip` and `port` need values; `weight` is a number, the flags are true or false, and `metadata` is a JSON object",
             )
         })
-    }
-}
-
-impl Spot {
-    /// The same in every process.
-    pub(crate) fn digest(&self) -> u64 {
-        FixedState::default().hash_one(self)
     }
 }

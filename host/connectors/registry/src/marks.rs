@@ -30,7 +30,7 @@ const PLAIN: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.'
 #[derive(Clone, Debug)]
 pub(crate) struct Identity {
     /// As NacosSync makes it of a cluster's name.
-    pub id: String,
+    id: String,
     kind: &'static str,
 }
 
@@ -56,7 +56,7 @@ impl Identity {
     }
 
     /// Whether a row has been here already.
-    pub(crate) fn has_had(&self, row: &Instance) -> bool {
+    fn has_had(&self, row: &Instance) -> bool {
         row.origin.as_ref() == Some(&self.id) || via(&row.metadata).any(|it| it == self.short())
     }
 }

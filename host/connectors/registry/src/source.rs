@@ -56,7 +56,7 @@ impl Observable for Subject {
     fn if_empty(&self) -> Option<Error> {
         let warning =
             Error::invalid(format!("{} has no instance for this source", self.plan.registry));
-        Some(warning.help("unless none has registered yet, check `services`, any `namespace` and `group`, and the user's rights"))
+        Some(warning.help("unless none has registered yet, check `services`, any `namespace`, `group` or `groups`, and the user's rights"))
     }
 
     async fn observe(&self) -> Result<(Vec<Sighting>, Box<dyn Observer>)> {
@@ -204,18 +204,16 @@ impl Follower {
             if let Some(documents) = self.connection.documents() {
                 self.library.annex(documents, &mut instances).await?;
             }
-            let (part, rows) = (
-                format!("{}@@{}", folder.group, folder.name),
-                instances.iter().map(Instance::row).collect(),
-            );
+            let part = format!("{}@@{}", folder.group, folder.name);
+            let rows = instances.iter().map(Instance::row).collect();
             sightings.push(Sighting { table: 0, part, rows });
         }
         Ok(sightings)
     }
 
     fn instances(&self, folder: &Service, listing: Listing) -> Vec<Instance> {
-        let (Listing { mut entries, mut faults, hides_health }, mut memory) =
-            (listing, lock(&self.memory));
+        let Listing { mut entries, mut faults, hides_health } = listing;
+        let mut memory = lock(&self.memory);
         entries.retain(|it| selects(&self.plan.services, &it.instance.service.name));
         if entries.is_empty() {
             memory.folders.remove(folder);
@@ -276,5 +274,5 @@ pub(crate) fn reaches(services: &Services, folder: &str) -> bool {
 pub async fn services(registry: &weir_manifest::Registry) -> Result<Vec<(String, String)>> {
     let connection = protocol::of(registry).connect(Role::Visitor, Notices::new().0).await?;
     let folders = connection.folders().await?.into_iter();
-    Ok(folders.map(|(it, _)| (it.group.to_string(), it.name.to_string())).collect())
+    Ok(folders.map(|(it, _)| (it.group, it.name)).collect())
 }

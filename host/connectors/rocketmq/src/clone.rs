@@ -94,8 +94,8 @@ impl Cloning {
     }
 
     async fn confirm(&self, created: &BTreeSet<(String, String)>) -> Result<()> {
-        let (began, topics) =
-            (Instant::now(), BTreeSet::from_iter(created.iter().map(|it| &*it.0)));
+        let began = Instant::now();
+        let topics = BTreeSet::from_iter(created.iter().map(|it| &*it.0));
         for address in self.to.servers.0.iter().filter(|_| !created.is_empty()) {
             let mut client = Client::connect(address, None).await?;
             loop {

@@ -98,6 +98,8 @@ impl Formatter for BareNumbers {
 mod tests {
     use std::collections::BTreeMap;
 
+    use serde_json::Value;
+
     use super::*;
 
     type Body = BTreeMap<String, BTreeMap<i64, (String, i64)>>;
@@ -106,6 +108,19 @@ mod tests {
     fn only_a_number_loses_its_quotes() {
         let body = Body::from([("1".into(), [(0, (String::new(), -2))].into())]);
         assert_eq!(write(&body), br#"{"1":{0:["",-2]}}"#);
+    }
+
+    #[test]
+    fn fuzz_json_means_what_it_does_with_quotes() {
+        let seeds = [r#"{"a":{0:["\"1:",-2.5e3],-1 :{"\\":null}}}"#, r#"[{"1":2,"b":"{3:"},10]"#];
+        assert!(seeds.iter().all(|it| read::<Value>(it.as_bytes()).is_ok()));
+        weir_fuzz::fuzz(&seeds, &["{1:", ":", "-", "\"", "\\", "[", " "], |input| {
+            let lenient = read::<Value>(input);
+            if let Ok(standard) = serde_json::from_slice(input) {
+                assert_eq!(lenient, Ok(standard));
+            }
+            lenient.err().unwrap_or_default()
+        });
     }
 
     #[test]

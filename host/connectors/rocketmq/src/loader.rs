@@ -136,8 +136,8 @@ impl Sink for TopicSink {
             return Ok(());
         }
         let all = brokers.all().await?;
-        let (targets, is_by_name) =
-            (brokers.choose(&all)?, brokers.cluster.is_none() && brokers.name.is_none());
+        let targets = brokers.choose(&all)?;
+        let is_by_name = brokers.cluster.is_none() && brokers.name.is_none();
         let mut outcome = Ok(());
         for target in &targets {
             let wish = |topic: &String| {

@@ -136,14 +136,14 @@ pub struct Action {
     config: TopicConfig,
 }
 
-pub(crate) fn shape(topic: &TopicConfig) -> Shape {
+fn shape(topic: &TopicConfig) -> Shape {
     Shape { read: topic.read_queue_nums, write: topic.write_queue_nums, perm: topic.perm }
 }
 
 impl Master {
     pub(crate) fn plan(&self, topic: &TopicConfig, licence: Licence) -> Action {
-        let (existing, wanted) =
-            (self.table.topic_config_table.get(&topic.topic_name), shape(topic));
+        let existing = self.table.topic_config_table.get(&topic.topic_name);
+        let wanted = shape(topic);
         let config = existing.map_or(topic.clone(), |existing| TopicConfig {
             read_queue_nums: wanted.read.max(existing.read_queue_nums),
             write_queue_nums: wanted.write.max(existing.write_queue_nums),

@@ -76,8 +76,8 @@ impl Poller {
         let mut subjects = Vec::from_iter(
             silent.map(|(address, _)| format!("{SILENCE}{address} does not answer")),
         );
-        let (views, mut since) =
-            (Vec::from_iter(replies.into_iter().flatten()), self.since.lock().await);
+        let views = Vec::from_iter(replies.into_iter().flatten());
+        let mut since = self.since.lock().await;
         if !subjects.is_empty() {
             // What a silent one differed on is not settled by that.
             subjects.extend(since.keys().filter(|it| !it.starts_with(SILENCE)).cloned());

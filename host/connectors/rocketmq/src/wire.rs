@@ -194,11 +194,13 @@ fn read_json(header: &[u8]) -> Option<Command> {
 
 fn read_binary(mut header: &[u8]) -> Option<Command> {
     let (code, _language) = (header.try_get_i16().ok()?.into(), header.try_get_u8().ok()?);
-    let (version, opaque, flag) =
-        (header.try_get_i16().ok()?.into(), header.try_get_i32().ok()?, header.try_get_i32().ok()?);
+    let version = header.try_get_i16().ok()?.into();
+    let opaque = header.try_get_i32().ok()?;
+    let flag = header.try_get_i32().ok()?;
     let text = |rest: &mut &[u8], width| String::from_utf8(block(rest, width)?.to_vec()).ok();
-    let (remark, mut rest, mut fields) =
-        (text(&mut header, 4)?, block(&mut header, 4)?, BTreeMap::new());
+    let remark = text(&mut header, 4)?;
+    let mut rest = block(&mut header, 4)?;
+    let mut fields = BTreeMap::new();
     while !rest.is_empty() {
         let (name, value) = (text(&mut rest, 2)?, text(&mut rest, 4)?);
         fields.extend((!value.is_empty()).then_some((name, value)));
@@ -294,7 +296,7 @@ mod tests {
     }
 
     #[test]
-    fn commands_come_back_however_they_are_cut_and_damage_is_no_panic() {
+    fn commands_come_back_however_they_are_cut() {
         for seed in 0..2000 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let [a, b, c] =
@@ -306,11 +308,37 @@ mod tests {
 
             let mut start = BytesMut::from(&bytes[..rng.usize(..bytes.len())]);
             assert_eq!(codec.decode(&mut start).unwrap(), None, "seed {seed}");
-            assert_eq!(codec.decode(&mut bytes.clone()).unwrap(), Some(command), "seed {seed}");
-
-            let at = rng.usize(..bytes.len());
-            bytes[at] = rng.u8(..);
-            drop(codec.decode(&mut bytes));
+            assert_eq!(codec.decode(&mut bytes).unwrap(), Some(command), "seed {seed}");
         }
+    }
+
+    #[test]
+    fn fuzz_frames() {
+        let mut codec = Codec { max_frame: 1 << 20 };
+        let command = Command::new(105).with("topic", "é").with("n", 1).carrying("body");
+        let command = Command { remark: "why".into(), ..command };
+        let seeds =
+            [false, true].map(|is_binary| encoded(&Command { is_binary, ..command.clone() }));
+        assert!(seeds.iter().all(|it| codec.decode(&mut it.clone()).unwrap().is_some()));
+        weir_fuzz::fuzz(&seeds, &["null", "[", "{\"a\":", "1e999", "2147483648", "\\"], |input| {
+            // As it is, and with lengths that are true again, or most damage would stop at them.
+            let (mut as_frame, mut as_header) = (input.to_vec(), input.to_vec());
+            if let Some(rest) = input.len().checked_sub(8) {
+                (&mut as_frame[..]).put_u32(rest as u32 + 4);
+                as_header[..4].copy_from_slice(&as_frame[..4]);
+                (&mut as_header[5..]).put_uint(rest.saturating_sub(command.body.len()) as u64, 3);
+            }
+            let answers = [input, &as_frame, &as_header].map(|frame| {
+                match codec.decode(&mut BytesMut::from(frame)) {
+                    Ok(Some(command)) => {
+                        assert_eq!(codec.decode(&mut encoded(&command)).unwrap(), Some(command));
+                        "read".to_owned()
+                    }
+                    Ok(None) => "unfinished".to_owned(),
+                    Err(error) => error.to_string(),
+                }
+            });
+            answers.concat()
+        });
     }
 }

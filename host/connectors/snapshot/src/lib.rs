@@ -9,12 +9,16 @@
 //! That needs the SELECT to see every transaction logged before the watch began. But a server logs a
 //! transaction before it makes it visible, and each has its own way to say when it has. That, and how
 //! a table with no key is read in one view, is left to the [`Stream`].
+//!
+//! Apart from copies, a [`Finder`] reads single rows for the values that the log leaves out.
 
 mod chunks;
+mod finder;
 mod stream;
 mod touched;
 
 use chunks::Copying;
+pub use finder::{Database, Finder};
 pub use stream::{Halt, Range, Reader, Stream, Table};
 pub use touched::Touched;
 use weir_model::{CopyMethod, CopyRequest, ErrorKind};

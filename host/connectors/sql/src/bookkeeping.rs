@@ -18,18 +18,23 @@ use weir_model::{
     Fence, Result, Route, Rows, Schema, TableName, Type, Value,
 };
 
-use crate::{Connection, Dialect, TextRow, catalog::Catalog};
+use crate::{Connection, Dialect, Locking, TextRow, catalog::Catalog};
 
 /// The source of the entries that belong to no table.
 const NO_TABLE: &str = "*";
 
 const GROUP: &str = "group";
 
-const PIPELINES: &str = "_weir_pipelines";
-const CHECKPOINTS: &str = "_weir_checkpoints";
+pub(crate) const PIPELINES: &str = "_weir_pipelines";
+pub(crate) const CHECKPOINTS: &str = "_weir_checkpoints";
 
 /// Stands for an empty name in a checkpoint's key, where that would be NULL.
 const BLANK: &str = " ";
+
+pub(crate) enum Hold {
+    Shared,
+    Exclusive,
+}
 
 /// Statements on some rows of `_weir_pipelines`.
 pub(crate) struct PipelineRows<D> {
@@ -48,10 +53,13 @@ impl<D: Dialect> PipelineRows<D> {
     }
 
     /// Likewise, and holds them until the transaction ends.
-    pub(crate) fn lock(&self, columns: &str, mode: &str) -> String {
-        match D::LOCKS_BY_UPDATE {
-            true => format!("{}; {}", self.update("epoch = epoch"), self.select(columns)),
-            false => self.select(columns) + mode,
+    pub(crate) fn lock(&self, columns: &str, hold: Hold) -> String {
+        let select = self.select(columns);
+        match (D::LOCKING, hold) {
+            (Locking::Select { for_share }, Hold::Shared) => format!("{select} {for_share}"),
+            (Locking::Select { .. }, Hold::Exclusive) => format!("{select} FOR UPDATE"),
+            (Locking::Update, _) => format!("{}; {select}", self.update("epoch = epoch")),
+            (Locking::Begin, _) => select,
         }
     }
 
@@ -159,6 +167,15 @@ pub(crate) async fn read<C: Connection>(connection: &mut C, pipeline: &str) -> R
     Ok(entries::<C>(&connection.query(select).await?))
 }
 
+/// For a command that claims nothing. A claim finds this out under its lock.
+pub(crate) async fn check_format<C: Connection>(connection: &mut C, pipeline: &str) -> Result<()> {
+    let select = PipelineRows::<C>::named([pipeline]).select("format");
+    match connection.query(select).await?.concat().pop() {
+        Some(format) if format != CHECKPOINT_FORMAT.to_string() => Err(Error::other_format(format)),
+        _ => Ok(()),
+    }
+}
+
 /// Begins a query whose result is for [`entries`].
 fn entries_where_pipeline<D: Dialect>(dialect: &D) -> String {
     // SQL Server reserves the word.
@@ -182,7 +199,7 @@ async fn raise_epoch<C: Connection>(
 ) -> Result<i64> {
     let (pipeline, owner) = (C::text(name), C::text(claimant));
     let row = PipelineRows::<C>::named([name]);
-    let found = connection.query(row.lock("format, epoch, owner", C::FOR_UPDATE)).await?;
+    let found = connection.query(row.lock("format, epoch, owner", Hold::Exclusive)).await?;
     let Some([format, epoch, holder]) = found.first().map(Vec::as_slice) else {
         let columns = format!("{} (pipeline, format, epoch, owner)", C::quote(PIPELINES));
         let insert =
@@ -208,7 +225,7 @@ async fn raise_epoch<C: Connection>(
 /// A query whose result [`check_epoch`] judges.
 pub(crate) fn hold_epoch<D: Dialect>(fence: &Fence) -> String {
     let names = fence.shares.iter().map(|(name, _)| name).chain([&fence.pipeline]);
-    PipelineRows::<D>::named(names).lock("pipeline, epoch", D::FOR_SHARE)
+    PipelineRows::<D>::named(names).lock("pipeline, epoch", Hold::Shared)
 }
 
 pub(crate) fn check_epoch(result: &[TextRow], fence: &Fence) -> Result<()> {

@@ -266,17 +266,8 @@ impl Catalog {
         let ours = |name: &&str| names::find(name, schema.columns.iter().map(|it| &*it.name));
         let rivals = unique.iter().filter(|columns| !key.is_empty() && **columns != key);
         let rival_keys = rivals.filter_map(|columns| columns.iter().map(ours).collect()).collect();
-        let (schema, quoted) = (schema.clone(), C::quote(name));
-        Ok(Fit::Whole(Table {
-            schema,
-            name: name.to_owned(),
-            quoted,
-            columns,
-            other_unique,
-            rival_keys,
-            tied,
-            foldable,
-        }))
+        let plain = Table::new(schema.clone(), name.to_owned(), C::quote(name), columns);
+        Ok(Fit::Whole(Table { other_unique, rival_keys, tied, foldable, ..plain }))
     }
 }
 
@@ -306,7 +297,10 @@ pub(crate) fn unique_keys(parts: &[TextRow]) -> BTreeSet<BTreeSet<&str>> {
     indexes.into_values().collect()
 }
 
-async fn ask<C: Connection>(connection: &mut C, question: Question<'_>) -> Result<Vec<TextRow>> {
+pub(crate) async fn ask<C: Connection>(
+    connection: &mut C,
+    question: Question<'_>,
+) -> Result<Vec<TextRow>> {
     connection.query(C::ask(question)).await
 }
 

@@ -9,11 +9,9 @@ use crate::{Binding, Row, Scan, Script, Substitute, Table};
 #[async_trait]
 pub trait Target: Send + Sync + 'static {
     type Connection: Connection;
-    const MAX_WRITERS: usize;
 
-    /// Fewer, where only a connection shows what the database is.
     fn max_writers(&self) -> usize {
-        Self::MAX_WRITERS
+        4
     }
 
     /// For messages, and so without secrets.
@@ -26,6 +24,9 @@ pub trait Target: Send + Sync + 'static {
 
     /// Unless `to_write`, connecting must create nothing.
     async fn connect(&self, to_write: bool) -> Result<Self::Connection>;
+
+    /// As [`Loader::leave`](weir_model::Loader::leave).
+    async fn leave(&self) {}
 }
 
 /// A row of a result, with NULL as empty text.
@@ -123,29 +124,39 @@ pub enum Retype {
     Impossible,
 }
 
+/// How a transaction keeps others from changing the rows that it has read.
+pub enum Locking {
+    /// By `SELECT … FOR UPDATE`, or by this clause if other readers may hold them too.
+    Select { for_share: &'static str },
+    /// By an UPDATE that changes nothing, which every database understands.
+    Update,
+    /// [`Dialect::BEGIN`] locks the whole database.
+    Begin,
+}
+
+/// Of a column. The names are quoted.
+pub struct Rename {
+    pub old: String,
+    pub new: String,
+    pub declared: String,
+}
+
 pub trait Dialect {
-    const TRANSACTIONAL_DDL: bool = true;
-    const BEGIN: &str;
+    const BEGIN: &str = "BEGIN";
     /// Does nothing outside a transaction.
     const ROLLBACK: &str = "ROLLBACK";
-    /// Ends a SELECT that keeps others from changing its rows until the commit.
-    const FOR_SHARE: &str;
-    const FOR_UPDATE: &str;
-    /// Rows are locked by an UPDATE that changes nothing, which every database understands.
-    const LOCKS_BY_UPDATE: bool = false;
-    /// One ALTER TABLE may rename several columns, and is the only way to do so atomically.
-    const RENAMES_AT_ONCE: bool = !Self::TRANSACTIONAL_DDL;
+    const LOCKING: Locking;
+    /// The hidden columns that tell equal rows apart. Without any, DELETE must take a `LIMIT`.
+    const ROW_ID: Option<&str> = None;
     /// The database stores NULL for an empty string.
     const EMPTY_IS_NULL: bool = false;
-    /// The longest name that is kept whole, in bytes.
-    const MAX_NAME: usize = usize::MAX;
     /// Ends a CREATE TABLE.
     const TABLE_OPTIONS: &str = "";
 
     fn ask(question: Question<'_>) -> String;
 
     fn quote(name: &str) -> String {
-        format!("\"{}\"", name.replace('"', "\"\""))
+        quote(name)
     }
 
     /// What to call a new table or column.
@@ -153,12 +164,13 @@ pub trait Dialect {
         name.to_owned()
     }
 
+    /// The longest name that is kept whole, in bytes.
     fn max_name(&self) -> usize {
-        Self::MAX_NAME
+        usize::MAX
     }
 
     fn has_transactional_ddl(&self) -> bool {
-        Self::TRANSACTIONAL_DDL
+        true
     }
 
     /// Follows an ORDER BY, to keep only the first rows.
@@ -208,14 +220,14 @@ pub trait Dialect {
     /// The type of a new column.
     fn declare(&self, column: &Column, in_key: bool) -> String;
 
-    /// A clause of ALTER TABLE. The names are quoted.
-    fn rename(&self, old: &str, new: &str, _declared: &str) -> String {
-        format!("RENAME COLUMN {old} TO {new}")
+    /// A statement. The names are quoted.
+    fn rename(&self, table: &str, old: &str, new: &str) -> String {
+        format!("ALTER TABLE {table} RENAME COLUMN {old} TO {new}")
     }
 
-    /// The whole statement.
-    fn rename_in(&self, table: &str, old: &str, new: &str, declared: &str) -> String {
-        format!("ALTER TABLE {table} {}", self.rename(old, new, declared))
+    /// The clauses of one ALTER TABLE, where that is the only way to rename several atomically.
+    fn rename_at_once(&self, _renames: &[Rename]) -> Option<String> {
+        None
     }
 
     /// If `shared`, the column must keep all the room that it has.
@@ -259,22 +271,25 @@ pub trait Dialect {
     fn equals(column: &Binding) -> (String, &'static str) {
         (format!("{} = ", column.quoted), "")
     }
+}
 
-    /// Deletes one of the rows that meet the condition which `condition` writes.
-    fn delete_one(
-        table: &Table,
-        script: &mut Script,
-        condition: impl Fn(&mut Script) -> Result<()>,
-    ) -> Result<()> {
-        script.push(&format!("DELETE FROM {} WHERE ", table.quoted));
-        condition(script)?;
-        script.push(" LIMIT 1");
-        Ok(())
-    }
+/// [`Dialect::quote`] as the standard has it.
+pub fn quote(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// [`Dialect::holds`], for a dialect that checks each number's digits as it comes.
+///
+/// A key that ignores letter case in the target would merge rows that its source keeps apart.
+pub fn holds_checked(column: &Column, stored: Option<Type>, is_caseless_key: bool) -> bool {
+    let collation = column.in_mysql().and_then(|(_, collation)| collation);
+    let merges_keys = is_caseless_key && collation.is_some_and(|it| !it.ends_with("_ci"));
+    let is_checked = |stored| column.ty == Type::Number && matches!(stored, Type::Decimal { .. });
+    !merges_keys && stored.is_none_or(|it| is_checked(it) || holds(column.ty, it))
 }
 
 /// False for the conversions in which databases round or reinterpret without an error.
-pub fn holds(source: Type, stored: Type) -> bool {
+fn holds(source: Type, stored: Type) -> bool {
     use Type::*;
     match (source, stored) {
         (Bytes, stored) => stored == Bytes,

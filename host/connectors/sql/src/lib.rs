@@ -3,6 +3,7 @@
 //! - `catalog` finds, creates and widens tables, and binds a schema to one as a `table`.
 //! - `reshape` alters one to follow its source.
 //! - `plan` turns changes into few statements, which `script` spells and `writer` sends.
+//! - `unfit` replaces the values that a database cannot hold, and `scan` reads rows back.
 //! - `bookkeeping` keeps epochs and checkpoints beside the rows, and `mailbox` requests.
 //! - [`poll`] makes a source of the same database.
 
@@ -23,7 +24,10 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use catalog::Catalog;
-pub use dialect::{Connection, Dialect, Question, Retype, Target, TextRow, holds, upsert_excluded};
+pub use dialect::{
+    Connection, Dialect, Locking, Question, Rename, Retype, Target, TextRow, holds_checked, quote,
+    upsert_excluded,
+};
 pub use scan::Scan;
 pub use script::{Parameter, Script};
 pub use table::{Binding, Row, Table};
@@ -41,14 +45,19 @@ pub struct SqlLoader<T>(pub T);
 
 impl<T: Target> SqlLoader<T> {
     async fn connect(&self, to_write: bool) -> Result<T::Connection> {
-        let connected = tokio::time::timeout(CONNECT_TIMEOUT, self.0.connect(to_write)).await;
-        let connected = connected.unwrap_or_else(|_| Err(Error::transient("no answer in 10 s")));
-        connected.map_err(|error| {
-            error
-                .within(format_args!("cannot open {}", self.0.address()))
-                .help("check the loader's address, and that it is up")
-        })
+        let connected = open(&self.0, self.0.connect(to_write)).await;
+        connected.map_err(|error| error.help("check the loader's address, and that it is up"))
     }
+}
+
+/// Waits for a connection, though not for long.
+async fn open<T: Target>(
+    target: &T,
+    connecting: impl Future<Output = Result<T::Connection>>,
+) -> Result<T::Connection> {
+    let late = |_| Err(Error::transient(format!("no answer in {} s", CONNECT_TIMEOUT.as_secs())));
+    let connected = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await.unwrap_or_else(late);
+    connected.map_err(|error| error.within(format_args!("cannot open {}", target.address())))
 }
 
 #[async_trait]
@@ -104,7 +113,11 @@ impl<T: Target> Loader for SqlLoader<T> {
 
     async fn checkpoints(&self, pipeline: &str) -> Result<Entries> {
         let mut connection = self.connect(false).await?;
-        let checkpoints = match Catalog::read(&mut connection).await?.find("_weir_checkpoints") {
+        let catalog = Catalog::read(&mut connection).await?;
+        if catalog.find(bookkeeping::PIPELINES).is_some() {
+            bookkeeping::check_format(&mut connection, pipeline).await?;
+        }
+        let checkpoints = match catalog.find(bookkeeping::CHECKPOINTS) {
             Some(_) => bookkeeping::read(&mut connection, pipeline).await?,
             None => Entries::new(),
         };
@@ -147,6 +160,10 @@ impl<T: Target> Loader for SqlLoader<T> {
             true => Ok(Batch { rows: unfit::as_stored::<T::Connection>(batch)?, ..batch.clone() }),
             false => Ok(batch.clone()),
         }
+    }
+
+    async fn leave(&self) {
+        self.0.leave().await;
     }
 
     async fn writer(&self, fence: &Fence) -> Result<Box<dyn Writer>> {

@@ -3,7 +3,10 @@
 use async_trait::async_trait;
 use weir_model::{Mailbox, Result};
 
-use crate::{Connection, bookkeeping::PipelineRows};
+use crate::{
+    Connection,
+    bookkeeping::{Hold, PipelineRows},
+};
 
 pub(crate) struct SqlMailbox<C> {
     pub connection: C,
@@ -23,7 +26,7 @@ impl<C: Connection> Mailbox for SqlMailbox<C> {
     }
 
     async fn swap(&mut self, old: &str, new: &str) -> Result<bool> {
-        let lock = format!("{}; {}", C::BEGIN, self.row().lock("request", C::FOR_UPDATE));
+        let lock = format!("{}; {}", C::BEGIN, self.row().lock("request", Hold::Exclusive));
         let is_unchanged = self.connection.query(lock).await?.concat().concat() == old;
         let update = self.row().update(&format!("request = {}", C::text(new))) + "; COMMIT";
         self.connection.query(if is_unchanged { update } else { "ROLLBACK".into() }).await?;

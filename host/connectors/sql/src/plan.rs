@@ -230,18 +230,8 @@ mod tests {
         let schema = Arc::new(Schema::new(TableName::new("", "t"), columns, vec![0]));
         for seed in 0..3000 {
             let (mut random, mut source) = (fastrand::Rng::with_seed(seed), Model::new());
-            let (name, quoted, columns, rival_keys) = Default::default();
-            let (schema, foldable) = (schema.clone(), random.bool());
-            let table = Table {
-                schema,
-                name,
-                quoted,
-                columns,
-                other_unique: false,
-                rival_keys,
-                tied: false,
-                foldable,
-            };
+            let plain = Table::new(schema.clone(), String::new(), String::new(), Vec::new());
+            let table = Table { foldable: random.bool(), ..plain };
             random_changes(&mut random, &mut source, &table.schema);
             let mut target = source.clone();
             let batches = [(); 2].map(|()| random_changes(&mut random, &mut source, &table.schema));

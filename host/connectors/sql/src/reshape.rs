@@ -3,12 +3,14 @@
 //! Each step first looks at the table as it is, so one that has been taken already, by another
 //! shard or before a crash, does nothing.
 
+use std::collections::BTreeSet;
+
 use tracing::warn;
 use weir_model::{Column, Error, ErrorKind, Reshape, Reshaped, Result, Type, names};
 
 use crate::{
-    Connection, Question, Retype, TextRow,
-    catalog::{self, Catalog},
+    Connection, Question, Rename, Retype, TextRow,
+    catalog::{self, Catalog, ask},
 };
 
 pub(crate) struct Reshaper<'a, C> {
@@ -63,9 +65,9 @@ impl<C: Connection> Reshaper<'_, C> {
         };
         let key: Vec<_> =
             table.key.iter().map(|&index| table.columns[index].name.to_lowercase()).collect();
-        let parts = self.connection.query(C::ask(Question::UniqueKeys(&self.name))).await?;
+        let parts = ask(self.connection, Question::UniqueKeys(&self.name)).await?;
         let indexes = catalog::unique_keys(&parts);
-        let is_key = |index: &std::collections::BTreeSet<&str>| {
+        let is_key = |index: &BTreeSet<&str>| {
             index.len() == key.len() && index.iter().all(|it| key.contains(&new_name(it)))
         };
         Ok(if key.is_empty() { indexes.is_empty() } else { indexes.iter().any(is_key) })
@@ -73,7 +75,7 @@ impl<C: Connection> Reshaper<'_, C> {
 
     /// Through passing names, in case two columns swap theirs.
     async fn rename(&mut self) -> Result<()> {
-        let (mut renamed, mut moves) = (self.plan.renamed.clone(), Vec::new());
+        let mut renamed = self.plan.renamed.clone();
         // A history keeps a column that its source has dropped, whose name may now be wanted.
         for (_, new) in self.plan.renamed.iter().filter(|_| self.plan.shared) {
             if names::find(new, renamed.iter().map(|(old, _)| old.as_str())).is_none() {
@@ -84,29 +86,23 @@ impl<C: Connection> Reshaper<'_, C> {
                 renamed.push((new.clone(), aside));
             }
         }
+        let mut renames = Vec::new();
         for (old, new) in &renamed {
-            let new = C::quote(&self.connection.spell(new));
-            moves.extend(
-                self.column(old)
-                    .await?
-                    .map(|column| (C::quote(&column[0]), column[1].clone(), new)),
-            );
+            let Some(column) = self.column(old).await? else { continue };
+            let (old, new) = (C::quote(&column[0]), C::quote(&self.connection.spell(new)));
+            renames.push(Rename { old, new, declared: column[1].clone() });
         }
-        if C::RENAMES_AT_ONCE {
-            let rename = |(old, declared, new): &(String, String, String)| {
-                self.connection.rename(old, new, declared)
-            };
-            let clauses = Vec::from_iter(moves.iter().map(rename)).join(", ");
-            return if moves.is_empty() { Ok(()) } else { self.alter(clauses).await };
+        if !renames.is_empty()
+            && let Some(clauses) = self.connection.rename_at_once(&renames)
+        {
+            return self.alter(clauses).await;
         }
         let table = C::quote(&self.name);
         for is_back in [false, true] {
-            for (nth, (old, declared, new)) in moves.iter().enumerate() {
+            for (nth, Rename { old, new, .. }) in renames.iter().enumerate() {
                 let passing = &C::quote(&format!("_weir_renaming_{nth}"));
                 let (from, to) = if is_back { (passing, new) } else { (old, passing) };
-                self.connection
-                    .query(self.connection.rename_in(&table, from, to, declared))
-                    .await?;
+                self.connection.query(self.connection.rename(&table, from, to)).await?;
             }
         }
         Ok(())
@@ -163,13 +159,10 @@ impl<C: Connection> Reshaper<'_, C> {
             let names = plan.table.columns.iter().map(|it| &it.name).chain(old);
             names::find(&column[0], names.map(String::as_str)).is_some()
         };
-        let own_columns =
-            !connection.query(C::ask(Question::Columns(name))).await?.iter().all(known);
-        let own_indexes =
-            catalog::unique_keys(&connection.query(C::ask(Question::UniqueKeys(name))).await?)
-                .len()
-                > 1;
-        let triggers = !connection.query(C::ask(Question::Triggers(name))).await?.is_empty();
+        let own_columns = !ask(*connection, Question::Columns(name)).await?.iter().all(known);
+        let parts = ask(*connection, Question::UniqueKeys(name)).await?;
+        let own_indexes = catalog::unique_keys(&parts).len() > 1;
+        let triggers = !ask(*connection, Question::Triggers(name)).await?.is_empty();
         let keeps_deleted = plan.table.deleted_at.is_some();
         if plan.shared
             || keeps_deleted
@@ -207,7 +200,7 @@ pub(crate) async fn column<C: Connection>(
     table: &str,
     name: &str,
 ) -> Result<Option<TextRow>> {
-    let mut columns = connection.query(C::ask(Question::Columns(table))).await?;
+    let mut columns = ask(connection, Question::Columns(table)).await?;
     Ok(names::find(name, columns.iter().map(|row| &*row[0]))
         .map(|index| columns.swap_remove(index)))
 }

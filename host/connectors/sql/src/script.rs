@@ -104,9 +104,7 @@ impl Script {
         // One statement deletes in index order, which a table that refers to itself may not allow.
         let most = if table.tied { 1 } else { MAX_DELETED_KEYS };
         match table.schema.key[..] {
-            [] => self.each_row(rows, 1, "", |script, row| {
-                D::delete_one(table, script, |script| script.same_values::<D>(table, row))
-            })?,
+            [] => self.each_row(rows, 1, "", |script, row| script.delete_one::<D>(table, row))?,
             [key] => {
                 self.sql.extend([
                     "DELETE FROM ",
@@ -124,6 +122,17 @@ impl Script {
             }
         }
         self.statement("");
+        Ok(())
+    }
+
+    /// Deletes one of the rows with these values.
+    fn delete_one<D: Dialect>(&mut self, table: &Table, row: Row<'_>) -> Result<()> {
+        self.sql.extend(["DELETE FROM ", &table.quoted, " WHERE "]);
+        if let Some(id) = D::ROW_ID {
+            self.push(&format!("({id}) = (SELECT {id} FROM {} WHERE ", table.quoted));
+        }
+        self.same_values::<D>(table, row)?;
+        self.push(if D::ROW_ID.is_some() { " LIMIT 1)" } else { " LIMIT 1" });
         Ok(())
     }
 

@@ -51,6 +51,17 @@ impl<'a> Row<'a> {
 }
 
 impl Table {
+    /// With no constraint but its key, and not to be folded.
+    pub(crate) fn new(
+        schema: Arc<Schema>,
+        name: String,
+        quoted: String,
+        columns: Vec<Binding>,
+    ) -> Self {
+        let (other_unique, rival_keys, tied, foldable) = Default::default();
+        Self { schema, name, quoted, columns, other_unique, rival_keys, tied, foldable }
+    }
+
     pub fn key(&self) -> impl Iterator<Item = &Binding> {
         self.schema.key.iter().map(|&index| &self.columns[index])
     }

@@ -1,7 +1,7 @@
 //! SQLite's SQL. A column has no type, only an affinity, so each value is checked as it comes.
 
 use weir_model::{Column, Result, Type, Value, text::Decimal};
-use weir_sql::{Binding, Dialect, Parameter, Question, Retype, Script, Table};
+use weir_sql::{Binding, Dialect, Locking, Parameter, Question, Retype, Script};
 
 use crate::Sqlite;
 
@@ -11,8 +11,8 @@ const REAL_DIGITS: usize = 15;
 impl Dialect for Sqlite {
     const BEGIN: &str = "BEGIN IMMEDIATE";
     const ROLLBACK: &str = "SAVEPOINT begun; ROLLBACK";
-    const FOR_SHARE: &str = "";
-    const FOR_UPDATE: &str = "";
+    const LOCKING: Locking = Locking::Begin;
+    const ROW_ID: Option<&str> = Some("_rowid_");
 
     fn ask(question: Question<'_>) -> String {
         match question {
@@ -149,26 +149,8 @@ impl Dialect for Sqlite {
         true
     }
 
-    fn upsert(table: &Table) -> String {
-        weir_sql::upsert_excluded(table)
-    }
-
     fn equals(column: &Binding) -> (String, &'static str) {
         (format!("{} COLLATE BINARY = ", column.quoted), "")
-    }
-
-    fn delete_one(
-        table: &Table,
-        script: &mut Script,
-        condition: impl Fn(&mut Script) -> Result<()>,
-    ) -> Result<()> {
-        script.push(&format!(
-            "DELETE FROM {0} WHERE _rowid_ = (SELECT _rowid_ FROM {0} WHERE ",
-            table.quoted
-        ));
-        condition(script)?;
-        script.push(" LIMIT 1)");
-        Ok(())
     }
 }
 

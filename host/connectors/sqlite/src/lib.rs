@@ -3,7 +3,7 @@
 mod dialect;
 mod poll;
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
@@ -11,21 +11,32 @@ use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection as _, Row as _, SqliteConnection,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteRow},
 };
-use weir_model::{Error, Result, Value};
-use weir_sql::{Binding, Connection, Dialect, Parameter, Scan, Script, SqlLoader, Target, TextRow};
+use weir_manifest::PollSourcePlan;
+use weir_model::{Error, Loader, Result, Source, Value};
+use weir_sql::{
+    Binding, Connection, Dialect, Parameter, Scan, Script, SqlLoader, Target, TextRow,
+    poll::PollSource,
+};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub fn loader(path: PathBuf) -> SqlLoader<File> {
-    SqlLoader(File(path))
+pub fn loader(path: PathBuf) -> Arc<dyn Loader> {
+    Arc::new(SqlLoader(File(path)))
 }
 
-pub struct File(PathBuf);
+pub fn poll(path: PathBuf, plan: PollSourcePlan) -> Arc<dyn Source> {
+    Arc::new(PollSource::new(File(path), plan))
+}
+
+pub(crate) struct File(PathBuf);
 
 #[async_trait]
 impl Target for File {
     type Connection = Sqlite;
-    const MAX_WRITERS: usize = 1;
+
+    fn max_writers(&self) -> usize {
+        1
+    }
 
     fn address(&self) -> String {
         self.0.display().to_string()
@@ -49,9 +60,18 @@ impl Target for File {
         let connection = options.connect().await.map_err(classify)?;
         Ok(Sqlite { connection, file: path.canonicalize().ok() })
     }
+
+    /// Moves the log's rows into the file, so that a copy of it alone is whole. A connection that is
+    /// dropped does so too, but on a thread that the process does not wait for.
+    async fn leave(&self) {
+        if let Ok(mut connection) = self.connect(false).await {
+            drop(connection.query("PRAGMA wal_checkpoint(PASSIVE)".into()).await);
+            connection.close().await;
+        }
+    }
 }
 
-pub struct Sqlite {
+pub(crate) struct Sqlite {
     connection: SqliteConnection,
     /// `None` if an empty database stands in for one that does not exist yet.
     file: Option<PathBuf>,

@@ -18,12 +18,13 @@ use std::{
 use learner::Learner;
 use tokio::sync::oneshot;
 use tracing::warn;
+use weir_manifest::OnError;
 use weir_model::{
     Bookmark, Content, Converted, Decoded, Error, Event, Loader, Message, Messages, Obstacle,
     Origin, Result, Speller, Stamp, Tables, Transaction,
 };
 
-use crate::{Letter, Logic, letters::Policy};
+use crate::{Letter, Logic, letters::Policy, stored::Stored};
 
 pub(crate) struct Conversion {
     pipeline: String,
@@ -62,6 +63,12 @@ impl Conversion {
     pub(crate) fn new(pipeline: &str, policy: Arc<Policy>, max_bytes: usize) -> Self {
         let (tables, unordered) = Default::default();
         Self { pipeline: pipeline.to_owned(), policy, max_bytes, tables, unordered }
+    }
+
+    /// For where there is no target, and no message that cannot be read is to stop the others.
+    pub(crate) fn lenient(max_bytes: usize) -> Self {
+        let policy = Policy::new(OnError::DeadLetter, &Stored::default(), false);
+        Self::new("", Arc::new(policy), max_bytes)
     }
 
     pub(crate) async fn run(

@@ -1,4 +1,7 @@
 //! A bounded pool of writers. Each target table belongs to one, for as long as the session lasts.
+//!
+//! Each route's `delivery` goes into a job for its `lane`, which commits it, and has `sift` find the
+//! rows that the target rejects.
 
 mod delivery;
 mod lane;
@@ -23,7 +26,8 @@ use weir_model::{
 };
 
 use crate::{
-    Letter, Logic, Pipeline, Progress, Tally, budget::Budget, lag::Ticket, letters::Desk, stored,
+    Letter, Logic, Pipeline, Progress, Tally, budget::Budget, letters::Desk, progress::Ticket,
+    stored,
 };
 
 pub(crate) struct Lanes {
@@ -35,8 +39,8 @@ pub(crate) struct Lanes {
     most: usize,
     progress: Arc<Progress>,
     budget: Budget,
-    /// The most bytes that a lane takes into one commit. Well under the budget, so that the next
-    /// commit's rows can gather meanwhile.
+    /// The most bytes that a lane takes into one round. Well under the budget, so that the next
+    /// rounds' rows can gather meanwhile.
     round_bytes: usize,
     queues: Vec<Queue>,
     tasks: JoinSet<Result<()>>,
@@ -65,12 +69,26 @@ pub(crate) struct Preparation {
     pub stale: bool,
 }
 
+/// One segment, as the sequencer has dealt it.
+pub(crate) struct Dealt {
+    /// Each with the checkpoint that covers it.
+    pub deliveries: Vec<(Route, Checkpoint, Delivery)>,
+    /// Entries that belong to no route. They go to the first lane.
+    pub notes: Entries,
+    /// So do the letters for the messages that could not be read.
+    pub unread: Vec<Letter>,
+    pub ticket: Option<Arc<Ticket>>,
+    pub may_commit: bool,
+}
+
 /// How many jobs each lane had been sent at some moment.
-pub(crate) struct Marks(Vec<u64>);
+pub(crate) struct Sent(Vec<u64>);
 
 impl Lanes {
     pub(crate) fn new(pipeline: &Pipeline, fence: Fence, desk: Desk, one_lane: bool) -> Self {
-        let bytes = pipeline.limits.memory / 6;
+        // A round takes several times its bytes while it is encoded, and a queue is full for as long
+        // as the target is behind.
+        let bytes = pipeline.limits.memory / 16;
         Self {
             loader: pipeline.loader.clone(),
             fence,
@@ -83,7 +101,7 @@ impl Lanes {
             },
             progress: pipeline.progress.clone(),
             budget: Budget::new(bytes),
-            round_bytes: bytes / 2,
+            round_bytes: bytes / 4,
             queues: Vec::new(),
             tasks: JoinSet::new(),
             by_group: HashMap::default(),
@@ -124,15 +142,9 @@ impl Lanes {
         self.send(lane, Job { checkpoints: [entry].into(), ..Job::default() }).await
     }
 
-    /// Sends each lane its share of one segment, as one job. The first lane also gets `notes`,
-    /// and the letters of the messages that were `unread`.
-    pub(crate) async fn deliver(
-        &mut self,
-        deliveries: Vec<(Route, Checkpoint, Delivery)>,
-        (notes, unread): (Entries, Vec<Letter>),
-        ticket: Option<Arc<Ticket>>,
-        may_commit: bool,
-    ) -> Result<()> {
+    /// Sends each lane its share of one segment, as one job.
+    pub(crate) async fn deliver(&mut self, dealt: Dealt) -> Result<()> {
+        let Dealt { deliveries, notes, unread, ticket, may_commit } = dealt;
         let mut shares = BTreeMap::<usize, (Job, Vec<Delivery>)>::new();
         if !notes.is_empty() || !unread.is_empty() {
             let bytes = unread.iter().map(Letter::bytes).sum();
@@ -154,11 +166,8 @@ impl Lanes {
             deliveries.push(delivery);
         }
         for (lane, (job, deliveries)) in shares {
-            self.send(
-                lane,
-                Job { writes: Delivery::merge(deliveries), ticket: ticket.clone(), ..job },
-            )
-            .await?;
+            let job = Job { writes: Delivery::merge(deliveries), ticket: ticket.clone(), ..job };
+            self.send(lane, job).await?;
         }
         Ok(())
     }
@@ -168,14 +177,14 @@ impl Lanes {
         self.send(0, Job { checkpoints, ..Job::default() }).await
     }
 
-    pub(crate) fn marks(&self) -> Marks {
-        Marks(self.queues.iter().map(|queue| queue.sent).collect())
+    pub(crate) fn sent(&self) -> Sent {
+        Sent(self.queues.iter().map(|queue| queue.sent).collect())
     }
 
-    pub(crate) fn have_passed(&self, marks: &Marks) -> bool {
-        let passed =
-            |(queue, mark): (&Queue, &u64)| queue.committed.load(Ordering::Acquire) >= *mark;
-        self.queues.iter().zip(&marks.0).all(passed)
+    pub(crate) fn have_committed(&self, Sent(counts): &Sent) -> bool {
+        let has =
+            |(queue, count): (&Queue, &u64)| queue.committed.load(Ordering::Acquire) >= *count;
+        self.queues.iter().zip(counts).all(has)
     }
 
     /// Waits for a lane to fail.

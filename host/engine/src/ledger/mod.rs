@@ -17,7 +17,7 @@ use weir_model::{
     Transaction, TransactionId,
 };
 
-use crate::{logic::Bound, shape::Shape, stored};
+use crate::{evolve::Shape, stored, transform::Bound};
 
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -105,15 +105,14 @@ impl Ledger {
         at: &Position,
         is_below_floor: bool,
     ) -> Result<()> {
-        match !is_below_floor
-            && self.routes[route].ahead.as_ref().is_none_or(|ahead| ahead.is_within(at))
-        {
-            true => Ok(()),
-            false => Err(Error::transient(format!(
-                "the source has yet to get as far as {} has",
-                route.target
-            ))),
+        let ahead = self.routes[route].ahead.as_ref();
+        if is_below_floor || ahead.is_some_and(|ahead| !ahead.is_within(at)) {
+            let target = &route.target;
+            return Err(Error::transient(format!(
+                "the source has yet to get as far as {target} has"
+            )));
         }
+        Ok(())
     }
 
     /// Whether the target may have had some of these changes already, or later ones.

@@ -11,12 +11,10 @@ use weir_model::{
 
 use super::{Entry, Ledger, Table};
 use crate::{
+    evolve::Shape,
     lanes::{Lanes, Preparation},
-    logic::Bound,
-    resync,
-    shape::Shape,
-    stored,
-    transform::{Output, Transform},
+    resync, stored,
+    transform::{Bound, Output, Transform},
 };
 
 impl Ledger {
@@ -83,8 +81,7 @@ impl Ledger {
         if !self.copyable.contains_key(&input.name) && !self.is_replaying {
             entries.extend([stored::table(route, input)?]);
             grown = shape.grown_from(old, output, transform.on_schema_change)?;
-            let is_bag = output.mode != Mode::Append && output.schema.key.is_empty();
-            if is_bag && old.is_some_and(|old| old.columns.len() < shape.columns.len()) {
+            if output.is_bag() && old.is_some_and(|old| old.columns.len() < shape.columns.len()) {
                 warn!(
                     "{} has a new column and no key, so a change to an older row finds it only if that has NULL there",
                     route.target
@@ -93,6 +90,12 @@ impl Ledger {
         }
         tables.push((output.table.clone(), grown));
         if old.is_none_or(|old| old.version == version && *old != shape) {
+            for column in old.iter().flat_map(|old| old.left_by(&shape)) {
+                warn!(
+                    "column `{column}` of {} is no longer written, and keeps its values even after a resync; drop it there if they must go",
+                    route.target
+                );
+            }
             entries.extend([stored::shape(route, &shape)?]);
             self.shapes.insert(route.clone(), shape);
         }

@@ -13,7 +13,11 @@ use super::{
     Letter, Policy, Post, Replay, TABLE,
     image::{Held, Holding},
 };
-use crate::{Tally, logic::digest, mode, stored};
+use crate::{
+    Tally,
+    stored::{self, digest},
+    transform::mode,
+};
 
 /// Up to the route.
 const INDEX_COLUMNS: usize = 4;

@@ -1,7 +1,7 @@
 //! The change that a letter holds. It is a stored format.
 
 use serde::{Deserialize, Serialize};
-use weir_model::{Absence, Batch, BatchBuilder, Change, Schema, Value, names};
+use weir_model::{Absence, Batch, BatchBuilder, Change, Schema, Value};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Held {
@@ -84,9 +84,9 @@ impl Held {
             self.new.as_ref().or(self.old.as_ref()).filter(|_| self.holding == Holding::Key);
         let schema = batch.schema().clone();
         let cell = |index: usize| {
-            let (column, held) = (&schema.columns[index], &self.schema.columns);
-            let found = names::find(&column.name, held.iter().map(|it| it.name.as_str()))?;
-            cells?.get(found).filter(|_| held[found].ty == column.ty)
+            let column = &schema.columns[index];
+            let found = self.schema.find(&column.name)?;
+            cells?.get(found).filter(|_| self.schema.columns[found].ty == column.ty)
         };
         let absence = Absence::of((0..schema.columns.len()).filter(|&index| cell(index).is_none()));
         let mut push = || {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use weir_model::{Error, Message, Result, Route};
 
 use super::Letter;
-use crate::{logic::digest, stored};
+use crate::stored::{self, digest};
 
 /// A message byte for byte, in base64.
 #[derive(Serialize, Deserialize)]

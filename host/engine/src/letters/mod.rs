@@ -7,15 +7,16 @@
 //! only the key, and a replay loads that row as it is now. So nothing that a filter or `drop` keeps
 //! out of the target gets there in a letter. From any other source it holds the change, and the lane
 //! deletes it in the transaction that loads a later change to the same key, unless that is partial and so
-//! has to follow it. Either way a replay
-//! enters the stream between two changes, as a session of its own.
+//! has to follow it. Either way a replay enters the stream between two changes, as a session of its own.
 //!
 //! Nothing is overwritten in a history, so there each rejected change has a letter that no later one
 //! removes. It holds the change if the target was to get all of that, and else its replay is a resync.
 
 mod desk;
 mod image;
+mod listing;
 mod message;
+mod policy;
 mod replay;
 
 use std::{
@@ -25,15 +26,13 @@ use std::{
 
 pub(crate) use desk::{Desk, Passage, Passed};
 pub use message::Sealed;
+pub(crate) use policy::Policy;
 pub(crate) use replay::{Replay, segments};
 use tracing::warn;
-use weir_manifest::OnError;
 use weir_model::{
-    Batch, BatchBuilder, Change, Column, DEAD_LETTERS, Error, Loader, Obstacle, Result, Route,
-    Rows, Schema, Stamp, TableName, Type, Value,
+    Batch, BatchBuilder, Change, Column, DEAD_LETTERS, Error, Loader, Result, Route, Rows, Schema,
+    Stamp, TableName, Type, Value,
 };
-
-use crate::stored::Stored;
 
 /// `change` is JSON that only weir reads. The rest is for people too.
 const COLUMNS: [&str; 10] = [
@@ -87,19 +86,8 @@ impl Letter {
     }
 
     /// Whether the two are changes to one row, and so can only be replayed together.
-    pub fn shares_row(&self, other: &Self) -> bool {
+    pub(crate) fn shares_row(&self, other: &Self) -> bool {
         self.id.split('-').next() == other.id.split('-').next()
-    }
-
-    /// As the API and `weir dead-letters --json` give it.
-    pub fn to_json(&self) -> serde_json::Value {
-        let Self { id, route, position, rejected_at, key, cause, row, .. } = self;
-        let row = serde_json::from_str::<serde_json::Value>(row).unwrap_or_default();
-        serde_json::json!({
-            "id": id, "source": route.source, "target": route.target, "key": key,
-            "position": position, "rejected_at": rejected_at, "cause": cause, "row": row,
-            "message": self.message(),
-        })
     }
 
     pub(crate) fn bytes(&self) -> usize {
@@ -195,49 +183,5 @@ impl<'a> Post<'a> {
             column.push(Value::Text(&text.replace('\0', "\u{fffd}")));
         }
         self.batch.end_image()
-    }
-}
-
-/// Which rejections become letters.
-pub(crate) struct Policy {
-    pub on_error: OnError,
-    /// The positions of the transactions and messages that have been skipped.
-    pub skipped: BTreeSet<String>,
-    /// The source can read a row again by its key.
-    pub looks_up: bool,
-}
-
-impl Policy {
-    pub(crate) fn new(on_error: OnError, stored: &Stored, looks_up: bool) -> Self {
-        let skipped = [Obstacle::Rows, Obstacle::Message]
-            .into_iter()
-            .flat_map(|it| stored.skipped::<Vec<_>>(it));
-        Self { on_error, skipped: skipped.collect(), looks_up }
-    }
-
-    pub(crate) fn sets_aside(&self, position: &str) -> bool {
-        self.on_error == OnError::DeadLetter || self.skipped.contains(position)
-    }
-
-    /// Adds dead letters to an error's remedies.
-    pub(crate) fn offer(error: Error) -> Error {
-        let earlier = error.help.map(|help| help + "\n").unwrap_or_default();
-        Error { help: Some(earlier + "`on_error: dead-letter` sets such input aside"), ..error }
-    }
-    /// Fails, naming the change, if its rejection is to stop the pipeline.
-    pub(crate) fn admit(&self, error: &Error, passed: &Passed, change: &Change) -> Result<()> {
-        let Passed { source, origin, .. } = passed;
-        let position = origin.position(change.stamp);
-        if self.sets_aside(&position) {
-            return Ok(());
-        }
-        let row = change.images().last().map(|image| passed.name(image));
-        let error = Self::offer(error.clone()).within(format_args!(
-            "the row of {} with {}",
-            source.schema.name,
-            row.unwrap_or_default()
-        ));
-
-        Err(if origin.is_copy() { error } else { error.blocking(Obstacle::Rows, position) })
     }
 }

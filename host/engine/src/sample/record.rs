@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::sync::mpsc::Receiver;
 use tokio_util::task::AbortOnDropHandle;
-use weir_manifest::{LogicPlan, OnError, Suite, TableSet};
+use weir_manifest::{LogicPlan, Suite, TableSet};
 use weir_model::{
     Assignment, Content, Converter, CopyMethod, CopyRequest, Event, Outlet, Reader, Result, Schema,
     Segment, Source, SourceTable, TableName,
@@ -14,8 +14,6 @@ use super::Sample;
 use crate::{
     Logic, Plugins,
     convert::{Conversion, Turns},
-    letters::Policy,
-    stored::Stored,
 };
 
 /// The most that is read of a log, or of one table.
@@ -54,9 +52,7 @@ pub async fn record(
         return Ok(taken.sample);
     }
     let logic = Logic::new(&suite.logic, Plugins { converter, ..Plugins::default() });
-    let policy = Arc::new(Policy::new(OnError::DeadLetter, &Stored::default(), false));
-    let (conversion, mut turns) =
-        (Conversion::new(&suite.name, policy, MAX_BYTES), Turns::default());
+    let (conversion, mut turns) = (Conversion::lenient(MAX_BYTES), Turns::default());
     let mut glimpse = Glimpse::new(opened.reader, Assignment::once(Vec::new()));
     while taken.sample.messages.len() < count
         && let Some(segment) = glimpse.next().await?

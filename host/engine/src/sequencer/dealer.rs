@@ -16,8 +16,8 @@ use crate::{
     lanes::Delivery,
     ledger::{Changes, Ledger},
     letters::{Passage, Passed, Policy},
-    mode, resync,
-    transform::{Applied, NEEDS_VALUES, Outcome, Output},
+    resync,
+    transform::{Applied, NEEDS_VALUES, Outcome, Output, mode},
 };
 
 const UNKNOWN_CHANGE: &str = "a change to it came without values that weir needs; a source that logs whole rows avoids most of these";
@@ -54,7 +54,7 @@ impl Dealer<'_> {
 
     /// Whether a copy now takes the place of rows that were right, or nearly.
     pub(super) fn replaces(&mut self) -> bool {
-        self.is_bag() && self.checkpoint().resync.is_running()
+        self.output.is_bag() && self.checkpoint().resync.is_running()
     }
 
     pub(super) fn copy(&mut self, outcome: &Outcome, chunk: &Chunk) -> Result<usize> {
@@ -85,7 +85,7 @@ impl Dealer<'_> {
 
     /// The `order` of the changes that the route has already. `None` if it needs none of them.
     fn held(&mut self, changes: Changes<'_>) -> Option<Vec<u32>> {
-        let (is_bag, is_history) = (self.is_bag(), self.output.mode == Mode::Append);
+        let (is_bag, is_history) = (self.output.is_bag(), self.output.mode == Mode::Append);
         // A copy that is yet to come is as of a later point, and so includes these changes. For a
         // bag, which cannot tell a streamed row from a copied one, so is any unfinished copy.
         let Checkpoint { copy, resync, .. } = self.checkpoint();
@@ -144,8 +144,6 @@ impl Dealer<'_> {
         self.note(applied, &outcome.source.schema);
         // A resync makes up for them, where there can be one.
         let unknown = if self.policy.looks_up { BTreeSet::new() } else { self.unknown(outcome) };
-        let needs_values = Error::rejected(NEEDS_VALUES)
-            .help("have the source send whole rows, before and after each change");
         let mut passed = Passed {
             source: fresh(&outcome.source),
             output: fresh(&applied.batch),
@@ -155,17 +153,9 @@ impl Dealer<'_> {
             is_history: output.mode == Mode::Append,
             exposed: output.exposed(),
         };
-        passed.output.changes.retain(|change| !unknown.contains(&change.stamp.order));
-        for change in
-            passed.source.changes.iter().filter(|_| outcome.rejected.len() + unknown.len() > 0)
-        {
-            let order = &change.stamp.order;
-            if let Some(error) =
-                outcome.rejected.get(order).or(unknown.contains(order).then_some(&needs_values))
-            {
-                self.policy.admit(error, &passed, change)?;
-                passed.rejected.insert(change.stamp.order, error.clone());
-            }
+        if !unknown.is_empty() || !outcome.rejected.is_empty() {
+            passed.output.changes.retain(|change| !unknown.contains(&change.stamp.order));
+            passed.rejected = self.rejections(&passed, outcome, &unknown)?;
         }
         self.mark_gap(passed.source.changes.first().map(|it| it.stamp).unwrap_or_default())?;
 
@@ -188,6 +178,27 @@ impl Dealer<'_> {
         Ok(tally)
     }
 
+    /// Why each change that is to become a letter was rejected. Fails if one may not become that.
+    fn rejections(
+        &self,
+        passed: &Passed,
+        outcome: &Outcome,
+        unknown: &BTreeSet<u32>,
+    ) -> Result<BTreeMap<u32, Error>> {
+        let needs_values = Error::rejected(NEEDS_VALUES)
+            .help("have the source send whole rows, before and after each change");
+        let mut rejections = BTreeMap::new();
+        for change in &passed.source.changes {
+            let order = change.stamp.order;
+            let of_filter = outcome.rejected.get(&order);
+            if let Some(error) = of_filter.or(unknown.contains(&order).then_some(&needs_values)) {
+                self.policy.admit(error, passed, change)?;
+                rejections.insert(order, error.clone());
+            }
+        }
+        Ok(rejections)
+    }
+
     /// Empties the route, or writes `op` to its history.
     fn clear(&mut self, op: &'static str, stamp: Stamp) -> Result<()> {
         if self.output.mode == Mode::Append {
@@ -207,15 +218,11 @@ impl Dealer<'_> {
     }
 
     fn mark_gap(&mut self, stamp: Stamp) -> Result<()> {
-        match std::mem::take(&mut self.checkpoint().gap) && self.output.mode == Mode::Append {
-            // It has no position, or a loader would take the change after it for a repeat.
-            true => self.mark(
-                "gap",
-                stamp,
-                Provenance { ordinals: Ordinals::default(), ..self.provenance() },
-            ),
-            false => Ok(()),
+        if !std::mem::take(&mut self.checkpoint().gap) || self.output.mode != Mode::Append {
+            return Ok(());
         }
+        // It has no position, or a loader would take the change after it for a repeat.
+        self.mark("gap", stamp, Provenance { ordinals: Ordinals::default(), ..self.provenance() })
     }
 
     fn mark(&mut self, op: &'static str, stamp: Stamp, provenance: Provenance) -> Result<()> {
@@ -228,10 +235,6 @@ impl Dealer<'_> {
 
     fn pass(&mut self, changes: Option<Passed>) {
         self.delivery.passages.push(Passage { route: self.output.route.clone(), changes });
-    }
-
-    fn is_bag(&self) -> bool {
-        self.output.schema.key.is_empty() && self.output.mode != Mode::Append
     }
 
     fn follows_key(&mut self) -> bool {

@@ -1,26 +1,28 @@
 //! Takes transformed segments in source order, and deals them out to the lanes.
+//!
+//! The `dealer` works out what each event means for each route, given what the ledger says that the
+//! route holds. The `floor` follows behind the lanes' commits.
 
 mod dealer;
+mod floor;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use dealer::Dealer;
+pub(crate) use floor::Floor;
 use tokio::{sync::mpsc, time::MissedTickBehavior};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::info;
 use weir_manifest::Order;
-use weir_model::{Result, Route, Source, TableName};
+use weir_model::{Bookmark, Origin, Result, Route, Source, TableName};
 
 use crate::{
     Controls, Pipeline, Progress,
     budget::Share,
-    floor::Floor,
-    lanes::{Delivery, Lanes},
+    lanes::{Dealt, Delivery, Lanes},
     ledger::{Changes, Ledger},
     letters::{Policy, Replay},
-    logic::Generation,
-    session::Ended,
-    transform::{Effect, Step, Transformed},
+    transform::{Effect, Generation, Step, Transformed},
 };
 
 const TICK: Duration = Duration::from_millis(500);
@@ -34,6 +36,14 @@ pub(crate) enum Item {
     },
     /// Every later segment was transformed by this generation.
     Swap(Arc<Generation>),
+}
+
+/// Why a session ended, other than by an error.
+pub(crate) enum Ended {
+    /// The source has ended, or the pipeline was asked to stop.
+    Finished,
+    /// A source table has changed, or a reload or a request calls for work. The next session sees to it.
+    ToGoOn,
 }
 
 pub(crate) struct Sequencer {
@@ -52,8 +62,16 @@ pub(crate) struct Sequencer {
     source: Arc<dyn Source>,
 }
 
-/// A segment's share for each route that it touches, with the route's source table.
-type Deliveries = BTreeMap<Route, (TableName, Delivery)>;
+/// A segment that is being dealt.
+struct Hand {
+    origin: Arc<Origin>,
+    end: Bookmark,
+    replay: Option<Replay>,
+    /// The share of each route that it has touched so far, with the route's source table.
+    deliveries: BTreeMap<Route, (TableName, Delivery)>,
+    /// The source rows in those.
+    rows: usize,
+}
 
 impl Sequencer {
     pub(crate) fn new(
@@ -64,18 +82,17 @@ impl Sequencer {
         policy: Arc<Policy>,
         segment_rows: usize,
     ) -> Self {
-        let (order, progress) = (pipeline.order, pipeline.progress.clone());
         Self {
             ledger,
             floor,
             lanes,
             policy,
-            order,
+            order: pipeline.order,
             replacing: false,
             controls: pipeline.controls.clone(),
             segment_rows,
             stop: pipeline.stop.clone(),
-            progress,
+            progress: pipeline.progress.clone(),
             source: pipeline.source.clone(),
         }
     }
@@ -118,15 +135,11 @@ impl Sequencer {
                     }
                 }
                 item = items.recv() => match item {
-                    Some(Item::Segment { work, replay, bytes, _share }) => self.segment(work.await??, replay, bytes).await?,
+                    Some(Item::Segment { work, replay, bytes, _share }) => {
+                        self.segment(work.await??, replay, bytes).await?;
+                    }
                     Some(Item::Swap(generation)) => {
-                        let uncopied = self.ledger.uncopied();
-                        self.lanes.switch(&generation.logic).await?;
-                        for table in generation.all().await {
-                            self.ledger.adopt(&table, &mut self.lanes).await?;
-                        }
-                        info!("reloaded");
-                        if self.ledger.wants_resync() || !self.ledger.uncopied().is_subset(&uncopied) {
+                        if self.swap(&generation).await? {
                             return Ok(Ended::ToGoOn);
                         }
                     }
@@ -135,6 +148,17 @@ impl Sequencer {
                 },
             }
         }
+    }
+
+    /// Returns whether it calls for copies, which only a new session can ask the source for.
+    async fn swap(&mut self, generation: &Generation) -> Result<bool> {
+        let uncopied = self.ledger.uncopied();
+        self.lanes.switch(&generation.logic).await?;
+        for table in generation.all().await {
+            self.ledger.adopt(&table, &mut self.lanes).await?;
+        }
+        info!("reloaded");
+        Ok(self.ledger.wants_resync() || !self.ledger.uncopied().is_subset(&uncopied))
     }
 
     async fn segment(
@@ -149,62 +173,73 @@ impl Sequencer {
         let committed = origin.transactions.iter().find_map(|it| it.committed);
         let has_work = replay.is_none() && (committed.is_some() || !steps.is_empty());
         let ticket = has_work.then(|| self.progress.lag.issue(committed));
-        let (mut deliveries, mut rows) = (Deliveries::new(), 0);
-        for Step { table, stamps, effect } in steps {
-            self.ledger.adopt(&table, &mut self.lanes).await?;
-            let (name, outputs) = (&table.transform.input.name, &table.transform.outputs);
-            let changes = Changes { stamps: &stamps, transactions: &origin.transactions };
-            let ordinals = self.ledger.ordinals(name, &stamps, &origin.transactions);
-            for (index, (output, placement)) in outputs.iter().zip(&table.placements).enumerate() {
-                if replay.as_ref().is_some_and(|replay| replay.route != output.route) {
-                    continue;
-                }
-                let new = || (name.clone(), Delivery::new(placement.clone(), replay.clone()));
-                let (_, delivery) = deliveries.entry(output.route.clone()).or_insert_with(new);
-                let (ledger, policy) = (&mut self.ledger, &*self.policy);
-                let mut dealer = Dealer {
-                    ledger,
-                    policy,
-                    table: name,
-                    output,
-                    index,
-                    origin: &origin,
-                    ordinals: &ordinals,
-                    delivery,
-                };
-                rows += match &effect {
-                    Effect::Changes(outcome) => dealer.stream(outcome, changes)?,
-                    Effect::Truncate => dealer.truncate(changes)?,
-                    Effect::Copied(outcome, chunk) => {
-                        dealer.ledger.check_copy(
-                            &output.route,
-                            &end.position,
-                            self.floor.is_past(&end),
-                        )?;
-                        self.replacing |= dealer.replaces();
-                        dealer.copy(outcome, chunk)?
-                    }
-                };
-            }
-            match &effect {
-                Effect::Copied(_, chunk) => {
-                    self.replacing &= !chunk.last;
-                    self.progress.copied(name, stamps.len() as u64, chunk.last);
-                }
-                _ => self.ledger.count(name, changes),
-            }
+
+        let mut hand = Hand { origin, end, replay, deliveries: BTreeMap::new(), rows: 0 };
+        for step in steps {
+            self.ledger.adopt(&step.table, &mut self.lanes).await?;
+            self.deal(&step, &mut hand)?;
         }
+        let Hand { end, deliveries, rows, .. } = hand;
         self.stop.run_until_cancelled(self.controls.pace(rows, bytes)).await;
+
         let moved_rows = !deliveries.is_empty();
         let with_checkpoint = |(route, (table, delivery))| {
             let checkpoint = self.ledger.advance(&table, &route, &end.position, open.as_ref());
             (route, checkpoint, delivery)
         };
-        let deliveries = deliveries.into_iter().map(with_checkpoint).collect();
         let must_wait = self.replacing || open.is_some() && self.order == Order::Transaction;
-        let notes = (self.floor.keep_step(&end)?, letters);
-        self.lanes.deliver(deliveries, notes, ticket, !must_wait).await?;
+        let dealt = Dealt {
+            deliveries: deliveries.into_iter().map(with_checkpoint).collect(),
+            notes: self.floor.keep_step(&end)?,
+            unread: letters,
+            ticket,
+            may_commit: !must_wait,
+        };
+        self.lanes.deliver(dealt).await?;
         self.floor.reach(end, moved_rows);
         stop.map_or(Ok(()), Err)
+    }
+
+    /// Adds one event to the delivery of each of its table's routes.
+    fn deal(&mut self, Step { table, stamps, effect }: &Step, hand: &mut Hand) -> Result<()> {
+        let Hand { origin, end, replay, deliveries, rows } = hand;
+        let (name, outputs) = (&table.transform.input.name, &table.transform.outputs);
+        let changes = Changes { stamps, transactions: &origin.transactions };
+        let ordinals = self.ledger.ordinals(name, stamps, &origin.transactions);
+        for (index, (output, placement)) in outputs.iter().zip(&table.placements).enumerate() {
+            let route = &output.route;
+            if replay.as_ref().is_some_and(|replay| replay.route != *route) {
+                continue;
+            }
+            let new = || (name.clone(), Delivery::new(placement.clone(), replay.clone()));
+            let (_, delivery) = deliveries.entry(route.clone()).or_insert_with(new);
+            let mut dealer = Dealer {
+                ledger: &mut self.ledger,
+                policy: &self.policy,
+                table: name,
+                output,
+                index,
+                origin,
+                ordinals: &ordinals,
+                delivery,
+            };
+            *rows += match effect {
+                Effect::Changes(outcome) => dealer.stream(outcome, changes)?,
+                Effect::Truncate => dealer.truncate(changes)?,
+                Effect::Copied(outcome, chunk) => {
+                    dealer.ledger.check_copy(route, &end.position, self.floor.is_past(end))?;
+                    self.replacing |= dealer.replaces();
+                    dealer.copy(outcome, chunk)?
+                }
+            };
+        }
+        match effect {
+            Effect::Copied(_, chunk) => {
+                self.replacing &= !chunk.last;
+                self.progress.copied(name, stamps.len() as u64, chunk.last);
+            }
+            _ => self.ledger.count(name, changes),
+        }
+        Ok(())
     }
 }

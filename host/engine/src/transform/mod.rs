@@ -1,7 +1,18 @@
 //! The parallel stage: it turns each source table's changes into its targets'.
+//!
+//! `step` takes each event of a segment, and finds its table's [`Transform`] in the `generation`.
+//! A batch then meets, in order:
+//!
+//! 1. `partial`, which completes its partial images or sets them apart;
+//! 2. `predicate`, which is `where`;
+//! 3. the filters, here;
+//! 4. for each `output`, its `mapping`, and the `pairing` that makes changes of images again.
+//!
+//! `mode` says what a table stores of those. The sequencer applies it, as a history's rows are numbered.
 
+mod generation;
 mod mapping;
-
+pub(crate) mod mode;
 mod output;
 mod pairing;
 mod partial;
@@ -10,17 +21,18 @@ mod step;
 
 use std::sync::Arc;
 
+pub(crate) use generation::{Bound, Generation};
 pub(crate) use output::{Applied, Output};
 pub(crate) use partial::NEEDS_VALUES;
 use partial::{Completed, Doubt, Way};
 use predicate::Predicate;
 pub(crate) use step::{Effect, Outcome, Step, Transformed, events, run};
-use weir_manifest::{OnReload, OnSchemaChange};
+use weir_manifest::{FilterPlan, OnReload, OnSchemaChange};
 use weir_model::{
-    CopyMethod, Emitted, Error, Loader, Origin, Place, Result, Rows, Schema, TableFilter,
+    CopyMethod, Emitted, Error, Filter, Loader, Origin, Place, Result, Rows, Schema, TableFilter,
 };
 
-use crate::{Logic, logic};
+use crate::{Logic, stored::digest};
 
 /// What one logic does to one source schema.
 pub(crate) struct Transform {
@@ -53,6 +65,35 @@ struct Flow {
     filtered: bool,
     /// Its key is a copy of the input's.
     keeps_key: bool,
+}
+
+impl Stage {
+    /// Puts the filter's outputs in the place of each of `flows` that it applies to.
+    async fn declare(
+        plan: &FilterPlan,
+        filter: &dyn Filter,
+        input: &Schema,
+        flows: &mut Vec<Flow>,
+    ) -> Result<Self> {
+        let (mut filters, place) = (Vec::new(), plan.plugin.place.clone());
+        for flow in std::mem::take(flows) {
+            if !plan.tables.contains(&flow.schema.name) {
+                filters.push(None);
+                flows.push(flow);
+                continue;
+            }
+            let declared = filter.declare(&flow.schema).await.map_err(|error| error.at(&place))?;
+            for (index, schema) in declared.outputs().iter().enumerate() {
+                let sources: Sources =
+                    declared.sources(index).iter().map(|&it| flow.sources[it?]).collect();
+                let key = schema.key.iter().map(|&it| sources[it]);
+                let keeps_key = key.eq(input.key.iter().copied().map(Some));
+                flows.push(Flow { schema: schema.clone(), sources, filtered: true, keeps_key });
+            }
+            filters.push(Some((declared, flow.sources)));
+        }
+        Ok(Self { filters, place })
+    }
 }
 
 impl Transform {
@@ -88,28 +129,8 @@ impl Transform {
         let mut flows = Vec::from_iter(is_wanted.then_some(whole));
         let (mut stages, mut identities) = (Vec::new(), Vec::new());
         for (plan, filter) in &logic.filters {
-            let mut stage = Stage { filters: Vec::new(), place: plan.plugin.place.clone() };
-            for flow in std::mem::take(&mut flows) {
-                if !plan.tables.contains(&flow.schema.name) {
-                    stage.filters.push(None);
-                    flows.push(flow);
-                    continue;
-                }
-                let declared =
-                    filter.declare(&flow.schema).await.map_err(|error| error.at(&stage.place))?;
-                for (index, schema) in declared.outputs().iter().enumerate() {
-                    let sources: Sources =
-                        declared.sources(index).iter().map(|&it| flow.sources[it?]).collect();
-                    let keeps_key = schema.key.iter().map(|&it| sources[it]).eq(input
-                        .key
-                        .iter()
-                        .copied()
-                        .map(Some));
-                    flows.push(Flow { schema: schema.clone(), sources, filtered: true, keeps_key });
-                }
-                identities.push(filter.identity());
-                stage.filters.push(Some((declared, flow.sources)));
-            }
+            let stage = Stage::declare(plan, &**filter, input, &mut flows).await?;
+            identities.extend(stage.filters.iter().flatten().map(|_| filter.identity()));
             stages.push(stage);
         }
 
@@ -142,7 +163,7 @@ impl Transform {
             outputs.push(output);
         }
         identities.extend(rules.iter().map(|&index| logic.rules[index].fingerprint.as_str()));
-        let (input, identity) = (input.clone(), logic::digest(identities));
+        let (input, identity) = (input.clone(), digest(identities));
         let Logic { on_reload, on_schema_change, .. } = *logic;
         Ok(Self { input, outputs, identity, on_reload, on_schema_change, rules, condition, stages })
     }
@@ -178,13 +199,10 @@ impl Transform {
     ) -> Result<(Vec<Applied>, Vec<(u32, Doubt)>)> {
         let (mut all, mut doubts) = (Vec::<Emitted>::new(), Vec::new());
         for (way, run) in runs {
-            let may_pass = |&row: &u32| {
-                *way != Way::Bypass
-                    || self
-                        .condition
-                        .as_ref()
-                        .is_none_or(|it| it.verdict(&batch.rows, row) != Some(false))
-            };
+            // `where` has its say below on the other ways, or has had it in `partial`.
+            let condition = self.condition.as_ref().filter(|_| *way == Way::Bypass);
+            let may_pass =
+                |&row: &u32| condition.is_none_or(|it| it.verdict(&batch.rows, row) != Some(false));
             let images = Vec::from_iter(run.clone().filter(may_pass));
             let rows = if images.len() == batch.rows.len() {
                 batch.rows.clone()

@@ -9,8 +9,7 @@ use weir_model::{
     Trace, Unwritable, Value,
 };
 
-use super::{Flow, mapping::Mapping, pairing};
-use crate::mode;
+use super::{Flow, mapping::Mapping, mode, pairing};
 
 pub(crate) struct Output {
     pub route: Route,
@@ -67,6 +66,11 @@ impl Output {
             flow,
             mapping,
         })
+    }
+
+    /// Its rows can be found only by their values. Those of a history are never looked for.
+    pub(crate) fn is_bag(&self) -> bool {
+        self.schema.key.is_empty() && self.mode != Mode::Append
     }
 
     /// The input column that one of `table` is a copy of, unless a filter stands between them.

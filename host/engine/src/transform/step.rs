@@ -8,13 +8,10 @@ use weir_model::{
 };
 
 use super::{
-    Applied, Transform,
+    Applied, Bound, Generation, Transform,
     partial::{self, Doubt},
 };
-use crate::{
-    Letter,
-    logic::{Bound, Generation},
-};
+use crate::Letter;
 
 pub(crate) struct Transformed {
     pub end: Bookmark,

@@ -5,7 +5,7 @@ mod expectation;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use expectation::{Mismatch, mismatches};
-use weir_manifest::{Mode, OnError};
+use weir_manifest::Mode;
 use weir_model::{
     Batch, Bookmark, Change, Content, Error, Event, Literal, Message, Messages, Ordinals, Origin,
     Provenance, Result, Schema, TableName, Transaction, TransactionId, Write,
@@ -14,10 +14,7 @@ use weir_model::{
 use crate::{
     Logic, Sample,
     convert::{Conversion, Turns},
-    letters::Policy,
-    mode,
-    stored::Stored,
-    transform::{self, Outcome, Transform},
+    transform::{self, Outcome, Transform, mode},
 };
 
 /// The commit time of a change that has none: 2000-01-01. With the clock's, no two trials would agree.
@@ -175,8 +172,7 @@ impl Run<'_> {
             spell,
             cut: Arc::new(|_| Ok(Bookmark::default())),
         };
-        let policy = Arc::new(Policy::new(OnError::DeadLetter, &Stored::default(), false));
-        let (conversion, turn) = (Conversion::new("", policy, usize::MAX), Turns::default().next());
+        let (conversion, turn) = (Conversion::lenient(usize::MAX), Turns::default().next());
         let (decoded, unread) =
             conversion.run(Content::Messages(messages), turn, self.logic, None).await?;
         for letter in unread.letters {

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, Hash};
 
 use foldhash::quality::FixedState;
 use serde_json::Value as Json;
-use weir_model::{Result, Rows, Schema, Type, Value, names};
+use weir_model::{Result, Rows, Schema, Type, Value};
 
 #[derive(Clone, Copy)]
 pub(super) struct Digest<'a> {
@@ -42,9 +42,7 @@ impl Digester {
         images: impl Iterator<Item = u32>,
         mut take: impl FnMut(Digest<'_>) -> Result<()>,
     ) -> Result<()> {
-        let find =
-            |name: &String| names::find(name, schema.columns.iter().map(|it| it.name.as_str()));
-        let compared: Vec<_> = self.compared.iter().map(find).collect();
+        let compared: Vec<_> = self.compared.iter().map(|name| schema.find(name)).collect();
         let (mut cells, mut identity, mut description) = (Vec::new(), Vec::new(), String::new());
         let naming = schema.identity();
         let has_loose_key = schema.key.iter().any(|&it| schema.columns[it].ty == Type::Number);

@@ -27,9 +27,8 @@ use weir_model::{
 
 use crate::{
     Logic,
-    logic::Generation,
     stored::Stored,
-    transform::{self, Effect, Output, Step, Transform},
+    transform::{self, Effect, Generation, Output, Step, Transform},
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);

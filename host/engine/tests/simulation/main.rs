@@ -38,6 +38,8 @@ struct Simulation {
     order: &'static str,
     /// Rows pass unless their value leaves this remainder by 4.
     dropped: i64,
+    /// So little that a few rows fill a round, or plenty.
+    memory: usize,
 }
 
 struct Running {
@@ -67,7 +69,8 @@ order: {order}\non_error: dead-letter\non_reload: resync\ntables:
     }
 
     fn start(&self, until: Until) -> Running {
-        let (Plan { name, order, on_error, limits, .. }, logic) = (self.plan(), self.logic());
+        let (Plan { name, order, on_error, mut limits, .. }, logic) = (self.plan(), self.logic());
+        limits.memory = self.memory;
         let progresses = Vec::from_iter(self.targets.iter().map(|_| Arc::<Progress>::default()));
         let sources: Vec<Arc<dyn Source>> = match progresses.len() {
             1 => vec![Arc::new(self.world.clone())],
@@ -190,7 +193,8 @@ async fn simulate(seed: u64) {
     };
     let targets = (0..[1, 1, 2, 3][seed as usize % 4]).map(target).collect();
     let order = if whole_transactions { "transaction" } else { "table" };
-    let mut simulation = Simulation { world, targets, chance, order, dropped: 0 };
+    let memory = [128 << 20, 128 << 10][seed as usize / 4 % 2];
+    let mut simulation = Simulation { world, targets, chance, order, dropped: 0, memory };
 
     simulation.storm(&mut random, reloads).await;
     simulation.calm().await;

@@ -138,7 +138,11 @@ fn encoded(cell: &Cell<'_>, wire: &Wire, ty: Type, column: &mut ArrayBuilder) ->
         (Wire::Latin1, Cell::Text(text)) if ty == Type::Bytes => column.push_with(|out| {
             text.chars().try_for_each(|c| c.try_into().ok().map(|it| out.push(it)))
         }),
-        (Wire::Labels(kind), Cell::Text(text)) if let Ok(number) = text.parse() => {
+        // Until the table has grown, its column may still be one of numbers.
+        (Wire::Labels(kind), Cell::Text(text))
+            if ty == Type::Text
+                && let Ok(number) = text.parse() =>
+        {
             column.push_with(|out| kind.write_labels(number, out))
         }
         (Wire::Utf8, Cell::Text(text)) => {
@@ -231,8 +235,8 @@ fn push_unscaled(base64: &str, scale: i32, ty: Type, column: &mut ArrayBuilder) 
     {
         let unscaled = i64::from_be_bytes(*bytes.first_chunk()?) >> (64 - 8 * length);
         let mut buffer = itoa::Buffer::new();
-        let (digits, places) =
-            (buffer.format(unscaled.unsigned_abs()).as_bytes(), usize::from(places));
+        let digits = buffer.format(unscaled.unsigned_abs()).as_bytes();
+        let places = usize::from(places);
         let (whole, fraction) = digits.split_at(digits.len().saturating_sub(places));
         return (digits.len() <= precision.into()).then(|| {
             column.push_with(|out| {

@@ -43,8 +43,8 @@ impl Field {
         Some(match name.rsplit('.').next()? {
             _ if name.contains(".geometry.") => (Type::Json, Wire::Geometry),
             "Decimal" => {
-                let (scale, precision) =
-                    (parameter("scale")?, parameter("connect.decimal.precision"));
+                let scale = parameter("scale")?;
+                let precision = parameter("connect.decimal.precision");
                 let digits = u16::try_from(precision.unwrap_or(DEFAULT_PRECISION.into()))
                     .ok()
                     .zip(u16::try_from(scale).ok());

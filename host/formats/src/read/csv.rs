@@ -53,18 +53,17 @@ pub fn is_blank(row: &[u8]) -> bool {
 /// title: rows with one value, or with fewer fields than those that follow.
 pub fn find_header(rows: &[&str]) -> usize {
     let shape = |row: &str| {
-        let fields = split(&mut { row }, separator(row)).unwrap_or_default();
+        let fields = fields(row, separator(row));
         (fields.len(), fields.iter().filter(|it| !it.text.trim().is_empty()).count())
     };
     let could_head = |row: &&str| {
-        let fields = split(&mut { *row }, separator(row)).unwrap_or_default();
         !row.starts_with("sep=")
             && shape(row).1 > 1
-            && fields.iter().all(|it| !is_number(it.text.trim()))
+            && fields(row, separator(row)).iter().all(|it| !is_number(it.text.trim()))
     };
     let is_followed = |index: usize| {
-        let width =
-            |mut row: &str| split(&mut row, separator(rows[index])).map_or(0, |it| it.len());
+        let separator = separator(rows[index]);
+        let width = |row: &str| fields(row, separator).len();
         let (own, later) = (width(rows[index]), &rows[index + 1..]);
         // A title may hold a comma too.
         let is_title = later.first().is_some_and(|next| width(next) != own && could_head(next));
@@ -98,6 +97,7 @@ pub(super) fn parse<'a>(
     }
     let (separator, names) = (header.separator, &header.names);
     let is_spaced = names.len() > 1 && names[1..].iter().all(|it| it.text.starts_with(' '));
+    let named = names.iter().rposition(|name| !name.text.is_empty()).map_or(0, |last| last + 1);
     while !rest.is_empty() {
         let fields = split(&mut rest, separator)?;
         // Files that were joined have their header again.
@@ -109,9 +109,7 @@ pub(super) fn parse<'a>(
         if is_header || fields.iter().all(|it| it.text.is_empty() && !it.is_quoted) {
             continue;
         }
-        if fields.len()
-            < names.iter().rposition(|name| !name.text.is_empty()).map_or(0, |last| last + 1)
-        {
+        if fields.len() < named {
             return Err(Error::rejected(format!(
                 "the row has {} fields, and the header {}",
                 fields.len(),
@@ -159,8 +157,12 @@ pub(super) fn parse<'a>(
 
 /// The one that gives a header the most fields.
 fn separator(header: &str) -> char {
-    let fields = |&separator: &char| split(&mut { header }, separator).map_or(0, |it| it.len());
-    SEPARATORS.into_iter().rev().max_by_key(fields).unwrap_or(',')
+    SEPARATORS.into_iter().rev().max_by_key(|&it| fields(header, it).len()).unwrap_or(',')
+}
+
+/// Empty if the row cannot be read.
+fn fields(mut row: &str, separator: char) -> Vec<Field<'_>> {
+    split(&mut row, separator).unwrap_or_default()
 }
 
 /// Takes one row. A crate would not say which fields were quoted.
@@ -257,6 +259,20 @@ mod tests {
         ] {
             assert_eq!(find_header(rows), expected, "{rows:?}");
         }
+    }
+
+    #[test]
+    fn fuzz_csv_header_is_one_of_the_rows() {
+        let seeds = ["sep=;\nSales, by region\nid;\"a \"\"name\"\"\"\n1;a", "a|2022\nDE|1"];
+        weir_fuzz::fuzz(&seeds, &["\n", ",", "\t", "\"", "sep="], |input| {
+            // Longer rows take more time, and reach no further.
+            let text = String::from_utf8_lossy(&input[..input.len().min(256)]);
+            let rows = text.lines().filter(|it| !is_blank(it.as_bytes()));
+            let rows = Vec::from_iter(rows.take(20));
+            let index = find_header(&rows);
+            assert!(index < rows.len().max(1));
+            format!("{} {}", "title".repeat(index), is_open(input, false))
+        });
     }
 
     #[test]

@@ -15,8 +15,8 @@ use foldhash::HashMap;
 use tracing::warn;
 use weir_manifest::Format;
 use weir_model::{
-    Absence, BatchBuilder, Column, Error, Event, EventsBuilder, Known, Result, TableName, Tables,
-    Type, Typing, Value,
+    Absence, BatchBuilder, Column, Error, Event, EventsBuilder, Known, Result, Schema, TableName,
+    Tables, Type, Typing, Value,
 };
 
 use super::{
@@ -92,13 +92,11 @@ impl<'t> Assembler<'t> {
         binding.fill(record).inspect_err(|_| *outgrown = true)?;
         let mut once = Some(&*binding);
         self.events.changes(schema, transaction, |batch| {
-            let Some(Binding { old, new, .. }) = once.take() else { return Ok(None) };
-            let mut push = |unless: Op, slots: &[Slot]| {
-                (record.op != unless)
-                    .then(|| binding.push(slots, record, unless == Op::Delete, batch, outgrown))
-                    .transpose()
-            };
-            Ok(Some((push(Op::Insert, old)?, push(Op::Delete, new)?)))
+            let Some(binding) = once.take() else { return Ok(None) };
+            let mut push = |is_new| binding.push(record, is_new, batch, outgrown);
+            let old = (record.op != Op::Insert).then(|| push(false)).transpose()?;
+            let new = (record.op != Op::Delete).then(|| push(true)).transpose()?;
+            Ok(Some((old, new)))
         })
     }
 
@@ -182,22 +180,17 @@ impl<'t> Binding<'t> {
         use Slot::*;
         let format = self.format;
         let (mut old, mut new) = (std::mem::take(&mut self.old), std::mem::take(&mut self.new));
-        let placed = self.place(record, record.before.clone(), &mut old).and(self.place(
-            record,
-            record.after.clone(),
-            &mut new,
-        ));
+        let before = self.place(record, record.before.clone(), &mut old);
+        let after = self.place(record, record.after.clone(), &mut new);
         (self.old, self.new) = (old, new);
-        placed?;
+        before.and(after)?;
 
         let key = &self.known.schema.key;
         let is_blank = |slot: &Slot| match *slot {
-            At(cell) => {
-                matches!(
-                    &record.cells[cell].1,
-                    Cell::Null | Cell::Bool(false) | Cell::Number("0" | "0.0")
-                ) || record.cells[cell].1 == Cell::Text("".into())
-            }
+            At(cell) => match &record.cells[cell].1 {
+                Cell::Text(text) => text.is_empty(),
+                cell => matches!(cell, Cell::Null | Cell::Bool(false) | Cell::Number("0" | "0.0")),
+            },
             _ => true,
         };
         let is_padding =
@@ -230,16 +223,26 @@ impl<'t> Binding<'t> {
                 old => old,
             };
         }
-        let (image, name) =
-            if record.op == Op::Delete { (&self.old, "before") } else { (&self.new, "after") };
-        match (record.before.is_empty() && record.op == Op::Delete || record.after.is_empty() && record.op != Op::Delete, key.iter().find(|&&it| !matches!(image[it], At(_)))) {
-            (true, _) => Err(Error::rejected(format!("it holds no row {name} the change"))
-                .help("for a delete from PostgreSQL, keep each message's key, or give the table a REPLICA IDENTITY")),
-            (_, Some(&column)) => {
-                let schema = &self.known.schema;
-                Err(Error::rejected(format!("its row lacks `{}`, which is in the key of {}", schema.columns[column].name, schema.name)))
-            }
-            _ => Ok(()),
+        self.require_key(record)
+    }
+
+    /// In the image that says which row has changed.
+    fn require_key(&self, record: &Record<'_>) -> Result<()> {
+        let (cells, slots, when) = match record.op {
+            Op::Delete => (&record.before, &self.old, "before"),
+            _ => (&record.after, &self.new, "after"),
+        };
+        if cells.is_empty() {
+            return Err(Error::rejected(format!("it holds no row {when} the change"))
+                .help("for a delete from PostgreSQL, keep each message's key, or give the table a REPLICA IDENTITY"));
+        }
+        let Schema { name, columns, key, .. } = &*self.known.schema;
+        match key.iter().find(|&&it| !matches!(slots[it], Slot::At(_))) {
+            Some(&column) => Err(Error::rejected(format!(
+                "its row lacks `{}`, which is in the key of {name}",
+                columns[column].name
+            ))),
+            None => Ok(()),
         }
     }
 
@@ -277,27 +280,23 @@ impl<'t> Binding<'t> {
     /// Returns the index of the image.
     fn push(
         &self,
-        slots: &[Slot],
         record: &Record<'_>,
         is_new: bool,
         batch: &mut BatchBuilder,
         outgrown: &mut bool,
     ) -> Result<u32> {
         let (Known { schema, is_complete }, mut absent) = (self.known, Vec::new());
+        let slots = if is_new { &self.new } else { &self.old };
         for (index, (slot, builder)) in slots.iter().zip(&mut batch.columns).enumerate() {
             let column = &schema.columns[index];
             match (*slot, &self.wires[index]) {
                 (Slot::At(cell), wire) if record.cells[cell].1 != Cell::Null => {
                     let cell = &record.cells[cell].1;
-                    if wire
-                        .as_ref()
-                        .filter(|wire| {
-                            !(record.has_decimal_commas
-                                && cell::may_be_grouped(cell, wire, column.ty))
-                        })
-                        .and_then(|wire| cell::push(cell, wire, column.ty, builder))
-                        .is_none()
-                    {
+                    let is_ambiguous = |wire: &Wire| {
+                        record.has_decimal_commas && cell::may_be_grouped(cell, wire, column.ty)
+                    };
+                    let wire = wire.as_ref().filter(|wire| !is_ambiguous(wire));
+                    if wire.and_then(|wire| cell::push(cell, wire, column.ty, builder)).is_none() {
                         *outgrown |= matches!(column.typing, Typing::Inferred | Typing::Untyped);
                         return Err(misfit(cell, column, &schema.name));
                     }

@@ -9,6 +9,8 @@ mod cell;
 mod connect;
 pub mod csv;
 mod debezium;
+#[cfg(test)]
+mod fuzz;
 mod image;
 mod maxwell;
 mod ogg;
@@ -40,15 +42,7 @@ impl Converter for Builtin {
     }
 
     async fn convert(&self, messages: &[Message], tables: &Tables) -> Result<Converted> {
-        // A fault may leave half a row in the columns, so they are built again without its message.
-        let first = self.pass(messages, tables, BTreeMap::new())?;
-        match first.faults.is_empty() {
-            true => Ok(first),
-            false => Ok(Converted {
-                outgrown: first.outgrown,
-                ..self.pass(messages, tables, first.faults)?
-            }),
-        }
+        self.read(messages, tables)
     }
 
     fn survey(&self, messages: &[Message]) -> Vec<Sketch> {
@@ -63,6 +57,18 @@ impl Converter for Builtin {
 }
 
 impl Builtin {
+    fn read(&self, messages: &[Message], tables: &Tables) -> Result<Converted> {
+        // A fault may leave half a row in the columns, so they are built again without its message.
+        let first = self.pass(messages, tables, BTreeMap::new())?;
+        match first.faults.is_empty() {
+            true => Ok(first),
+            false => Ok(Converted {
+                outgrown: first.outgrown,
+                ..self.pass(messages, tables, first.faults)?
+            }),
+        }
+    }
+
     /// Leaves out the messages in `faults`. Gives no events if it finds more.
     fn pass(
         &self,

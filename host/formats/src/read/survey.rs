@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, rc::Rc};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tracing::warn;
 use weir_model::{ArrayBuilder, Column, Result, Sketch, TableName, Type, Typing};
 
@@ -46,16 +46,17 @@ impl<'c> Survey<'c> {
             .entry(name)
             .or_insert_with(|| Table { trial: Some(BTreeMap::new()), ..Table::default() });
         if record.says_key && record.op != Op::Truncate {
-            table.sketch.key = Some(record.key.iter().map(|name| name.to_string()).collect());
+            // No table can have a column in its key twice.
+            let mut seen = HashSet::default();
+            let names = record.key.iter().filter(|name| seen.insert(name.to_lowercase()));
+            table.sketch.key = Some(names.map(|name| name.to_string()).collect());
         }
         table.sketch.has_insert |= record.op == Op::Insert;
         if table.layout.as_ref().map(Rc::as_ptr) != record.layout.as_ref().map(Rc::as_ptr) {
             table.layout.clone_from(&record.layout);
-            record
-                .layout
-                .iter()
-                .flat_map(|it| it.iter())
-                .for_each(|(column, _)| table.join(column));
+            for (column, _) in record.layout.as_deref().into_iter().flatten() {
+                table.join(column);
+            }
         }
         for (name, cell) in
             record.cells[record.after.clone()].iter().chain(&record.cells[record.before.clone()])
@@ -73,9 +74,8 @@ impl<'c> Survey<'c> {
     /// declaration that is wrong.
     pub(super) fn end_message(&mut self) {
         for (name, table) in &mut self.tables {
-            for (index, _) in
-                table.trial.take().into_iter().flatten().filter(|(_, it)| it[0] > 1 && it[1] == 0)
-            {
+            let tried = table.trial.take().into_iter().flatten();
+            for (index, _) in tried.filter(|&(_, [misfits, fits])| misfits > 1 && fits == 0) {
                 let column = &mut table.sketch.columns[index];
                 warn!(
                     "column `{}` of {name} is declared as {}, but its values are not, so it is loaded as text",

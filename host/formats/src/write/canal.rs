@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use weir_model::{Column, Result, Type, Value};
 
-use super::{Event, Table, value};
+use super::{Event, Table, Writer, value};
 use crate::{
     json,
     mysql::{self, Kind},
@@ -52,41 +52,57 @@ fn jdbc_code(declared: &str, ty: Type) -> i32 {
     }
 }
 
-pub(super) fn value(event: Event<'_>, id: u64) -> Result<String> {
-    let Event { table, old, new, stamp, origin, now, .. } = event;
-    let write = |column: usize, value: Value<'_>, out: &mut String| {
-        json::write_string(
-            &text(value, table.schema.columns[column].ty, table.kinds[column].as_ref()),
-            out,
-        );
-        Ok(())
-    };
-    let list = |object: Option<Result<String>>| {
-        object.map_or(Ok("null".to_owned()), |it| it.map(|it| format!("[{it}]")))
-    };
-    let data = list(event.row().map(|row| event.object(row, event.present(row), write)))?;
-    let changed =
-        list(old.zip(new).map(|(old, new)| event.object(old, event.changed(old, new), write)))?;
-    let kind = match (old, new) {
-        (None, None) => "TRUNCATE",
-        (None, _) => "INSERT",
-        (_, None) => "DELETE",
-        _ => "UPDATE",
-    };
-    let (is_ddl, [mysql_type, sql_type]) = (event.row().is_none(), &table.described);
-    let (mysql_type, sql_type, sql) = match is_ddl {
-        true => {
-            ("null", "null", format!("TRUNCATE TABLE `{}`", table.name.table.replace('`', "``")))
+pub(super) struct Canal<'a> {
+    /// How many messages have been written, which gives each its `id`.
+    pub count: &'a mut u64,
+}
+
+impl Writer for Canal<'_> {
+    fn value(&mut self, event: Event<'_>, out: &mut String) -> Result<()> {
+        let Event { table, old, new, stamp, origin, now, .. } = event;
+        let write = |column: usize, value: Value<'_>, out: &mut String| {
+            let (ty, kind) = (table.schema.columns[column].ty, table.kinds[column].as_ref());
+            json::write_string(&text(value, ty, kind), out);
+        };
+        let (mut data, mut changed) = (String::new(), String::new());
+        if let Some(row) = event.row() {
+            event.object(row, event.present(row), &mut data, write)?;
         }
-        false => (&**mysql_type, &**sql_type, String::new()),
-    };
-    let key =
-        if is_ddl || table.schema.key.is_empty() { "null".to_owned() } else { event.key_names() };
-    let [database, name, sql] = [&*table.name.database, &table.name.table, &sql].map(value::quote);
-    let (committed, now) = (origin.micros(stamp) / 1000, now / 1000);
-    Ok(format!(
+        if let Some((old, new)) = old.zip(new) {
+            event.object(old, event.changed(old, new), &mut changed, write)?;
+        }
+        let [data, changed] = [data, changed]
+            .map(|it| if it.is_empty() { "null".to_owned() } else { format!("[{it}]") });
+        let kind = match (old, new) {
+            (None, None) => "TRUNCATE",
+            (None, _) => "INSERT",
+            (_, None) => "DELETE",
+            _ => "UPDATE",
+        };
+        let (is_ddl, [mysql_type, sql_type]) = (event.row().is_none(), &table.described);
+        let (mysql_type, sql_type, sql) = match is_ddl {
+            true => (
+                "null",
+                "null",
+                format!("TRUNCATE TABLE `{}`", table.name.table.replace('`', "``")),
+            ),
+            false => (&**mysql_type, &**sql_type, String::new()),
+        };
+        let key = if is_ddl || table.schema.key.is_empty() {
+            "null".to_owned()
+        } else {
+            event.key_names()
+        };
+        let [database, name, sql] =
+            [&*table.name.database, &table.name.table, &sql].map(value::quote);
+        let (committed, now) = (origin.micros(stamp) / 1000, now / 1000);
+        *self.count += 1;
+        let id = *self.count;
+        out.push_str(&format!(
         r#"{{"data":{data},"database":{database},"es":{committed},"id":{id},"isDdl":{is_ddl},"mysqlType":{mysql_type},"old":{changed},"pkNames":{key},"sql":{sql},"sqlType":{sql_type},"table":{name},"ts":{now},"type":"{kind}"}}"#
-    ))
+    ));
+        Ok(())
+    }
 }
 
 fn text<'a>(value: Value<'a>, ty: Type, kind: Option<&Kind>) -> Cow<'a, str> {

@@ -40,12 +40,32 @@ pub(super) fn write(value: Value<'_>, ty: Type, logical: Logical, out: &mut Stri
     match (logical, value) {
         (Logical::Plain(_), Value::Int(number)) => out.push_str(itoa::Buffer::new().format(number)),
         (Logical::Plain(_), Value::Text(text)) if ty == Type::Text => json::write_string(text, out),
+        (Logical::Timestamp(digits @ ..=6), Value::Text(text)) => {
+            let count = Civil::parse(text)?.unix_micros()? / 10_i64.pow((6 - digits).into());
+            out.push_str(itoa::Buffer::new().format(count));
+        }
+        (Logical::Decimal { .. }, Value::Text(text)) if let Some(digits) = unscaled(text) => {
+            let bits = 64 - (digits ^ digits >> 63).leading_zeros();
+            out.push('"');
+            BASE64.encode_string(&digits.to_be_bytes()[7 - bits as usize / 8..], out);
+            out.push('"');
+        }
         _ => return convert(value, ty, logical, out),
     }
     Some(())
 }
 
-/// Likewise, by way of the value's text.
+/// A decimal without its point, if that is a small enough integer.
+fn unscaled(text: &str) -> Option<i64> {
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    let mut digits = digits.bytes().filter(|&byte| byte != b'.');
+    let number = digits.try_fold(0_i64, |sum, byte| {
+        sum.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
+    })?;
+    Some(if text.starts_with('-') { -number } else { number })
+}
+
+/// As [`write`], for any value, by way of its text.
 fn convert(value: Value<'_>, ty: Type, logical: Logical, out: &mut String) -> Option<()> {
     let text = value::text(value, ty);
     let base64 = |bytes: &[u8]| ["\"", &BASE64.encode(bytes), "\""].concat();
@@ -104,4 +124,31 @@ fn convert(value: Value<'_>, ty: Type, logical: Logical, out: &mut String) -> Op
     };
     out.push_str(&written);
     Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_short_ways_write_what_the_general_one_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let number = random.i64(..) >> random.u8(..64);
+            let decimal = BigDecimal::new(number.into(), 2).to_plain_string();
+            let (digits, mut time) = ([3, 6][random.usize(..2)], Vec::new());
+            Civil::from_unix_micros(number >> 8).unwrap().write(digits, &mut time);
+            let time = String::from_utf8(time).unwrap();
+            for (text, logical) in [
+                (decimal, Logical::Decimal { precision: 20, scale: 2 }),
+                (time, Logical::Timestamp(digits)),
+            ] {
+                let [short, general] = [write, convert].map(|way| {
+                    let mut out = String::new();
+                    way(Value::Text(&text), Type::Text, logical, &mut out).map(|()| out).unwrap()
+                });
+                assert_eq!(short, general, "{text}");
+            }
+        }
+    }
 }

@@ -5,7 +5,7 @@ use weir_manifest::OnUnfit;
 use weir_model::{Error, Result, Value};
 
 use super::{
-    Encoder, Event, Outgoing, Table,
+    Encoder, Event, Outgoing, Table, Writer,
     connect::{self, Logical},
     connect_value::{as_copied, stand_in, write},
     value,
@@ -16,13 +16,13 @@ use crate::{
 };
 
 /// For one write. It spells once what the write's messages share.
-pub(super) struct Writer<'a> {
+pub(super) struct Debezium<'a> {
     table: &'a Table,
     pipeline: &'a str,
     on_unfit: OnUnfit,
-    /// How many values have had a stand-in.
     replaced: &'a mut u64,
     logicals: Vec<Logical>,
+    opening: String,
     /// What follows `op`.
     ending: String,
     source: Option<SourceBlock>,
@@ -36,43 +36,23 @@ struct SourceBlock {
     tail: String,
 }
 
-/// What each of a table's values begins with, before [`Writer::payload`].
-pub(super) fn opening(table: &Table) -> String {
-    enclosure(&table.described[1]).concat()
-}
-
 fn enclosure(schema: &str) -> [&str; 3] {
     if schema.is_empty() { [""; 3] } else { [r#"{"schema":"#, schema, r#","payload":"#] }
 }
 
-impl<'a> Writer<'a> {
-    pub(super) fn new(table: &'a Table, encoder: &'a mut Encoder, now: i64) -> Self {
-        let Encoder { encoding, pipeline, replaced, .. } = encoder;
-        let closing = if table.described[1].is_empty() { "" } else { "}" };
-        Self {
-            table,
-            pipeline,
-            on_unfit: encoding.on_unfit,
-            replaced,
-            logicals: (0..table.quoted.len()).map(|it| Logical::of(table, it)).collect(),
-            ending: format!(
-                r#"","ts_ms":{},"ts_us":{now},"ts_ns":{now}000}}{closing}"#,
-                now / 1000
-            ),
-            source: None,
-        }
+impl Writer for Debezium<'_> {
+    fn opening(&self) -> &str {
+        &self.opening
     }
 
-    pub(super) fn messages(
-        &mut self,
-        event: Event<'_>,
-        messages: &mut Vec<Outgoing>,
-    ) -> Result<()> {
+    fn key(&mut self, event: Event<'_>) -> Result<Option<String>> {
+        self.key_of(event, event.row())
+    }
+
+    fn messages(&mut self, event: Event<'_>, messages: &mut Vec<Outgoing>) -> Result<()> {
         let Event { table, rows, old, new, other, .. } = event;
-        let mut value = opening(table);
-        self.payload(event, &mut value)?;
-        let (key, mut headers) = (self.key(event, event.row())?, Vec::new());
-        headers.extend(self.key(event, other)?.map(|key| {
+        let Outgoing { key, value, mut headers } = self.message(event)?;
+        headers.extend(self.key_of(event, other)?.map(|key| {
             (if new.is_none() { "__debezium.newkey" } else { "__debezium.oldkey" }, key)
         }));
         headers.extend(table.schema.key.is_empty().then(|| (KEYLESS, "true".to_owned())));
@@ -84,12 +64,12 @@ impl<'a> Writer<'a> {
             value: None,
             headers: headers.clone(),
         });
-        messages.push(Outgoing { key, value: Some(value), headers });
+        messages.push(Outgoing { key, value, headers });
         messages.extend(tombstone);
         Ok(())
     }
 
-    pub(super) fn payload(&mut self, event: Event<'_>, out: &mut String) -> Result<()> {
+    fn value(&mut self, event: Event<'_>, out: &mut String) -> Result<()> {
         let Event { table, rows, old, new, origin, .. } = event;
         let op = match (old, new) {
             (None, None) => "t",
@@ -117,8 +97,28 @@ impl<'a> Writer<'a> {
         out.extend([head, row, tail, r#","transaction":null,"op":""#, op, &self.ending]);
         Ok(())
     }
+}
 
-    fn key(&mut self, event: Event<'_>, row: Option<u32>) -> Result<Option<String>> {
+impl<'a> Debezium<'a> {
+    pub(super) fn new(table: &'a Table, encoder: &'a mut Encoder, now: i64) -> Self {
+        let Encoder { encoding, pipeline, replaced, .. } = encoder;
+        let closing = if table.described[1].is_empty() { "" } else { "}" };
+        Self {
+            table,
+            pipeline,
+            on_unfit: encoding.on_unfit,
+            replaced,
+            logicals: (0..table.quoted.len()).map(|it| Logical::of(table, it)).collect(),
+            opening: enclosure(&table.described[1]).concat(),
+            ending: format!(
+                r#"","ts_ms":{},"ts_us":{now},"ts_ns":{now}000}}{closing}"#,
+                now / 1000
+            ),
+            source: None,
+        }
+    }
+
+    fn key_of(&mut self, event: Event<'_>, row: Option<u32>) -> Result<Option<String>> {
         let Table { schema, described: [described, _], .. } = self.table;
         let Some(row) = row.filter(|_| !schema.key.is_empty()) else { return Ok(None) };
         let mut key = enclosure(described).concat();
@@ -128,18 +128,13 @@ impl<'a> Writer<'a> {
 
     fn image(
         &mut self,
-        Event { table, rows, origin, .. }: Event<'_>,
+        event: Event<'_>,
         row: u32,
         columns: impl Iterator<Item = usize>,
         out: &mut String,
     ) -> Result<()> {
-        out.push('{');
-        for (nth, column) in columns.enumerate() {
-            if nth > 0 {
-                out.push(',');
-            }
-            out.push_str(&table.quoted[column]);
-            out.push(':');
+        let Event { table, rows, origin, .. } = event;
+        event.members(columns, out, |column, out| {
             let logical = self.logicals[column];
             match rows.get(row, column) {
                 // A consumer would refuse a null where the schema allows none.
@@ -156,9 +151,8 @@ impl<'a> Writer<'a> {
                 value => write(value, table.schema.columns[column].ty, logical, out)
                     .map_or_else(|| self.replace(column, value, logical, out), Ok)?,
             }
-        }
-        out.push('}');
-        Ok(())
+            Ok(())
+        })
     }
 
     /// Writes what Debezium does for a day that the calendar lacks.

@@ -81,22 +81,41 @@ impl Event<'_> {
         self.present(old).filter(move |&it| self.rows.get(old, it) != self.rows.get(new, it))
     }
 
-    /// Writes a JSON object. `write` is given each column whose value is not NULL.
+    /// Appends a JSON object, with what `write` appends as each column's value.
+    pub(super) fn members(
+        &self,
+        columns: impl Iterator<Item = usize>,
+        out: &mut String,
+        mut write: impl FnMut(usize, &mut String) -> Result<()>,
+    ) -> Result<()> {
+        out.push('{');
+        for (nth, column) in columns.enumerate() {
+            if nth > 0 {
+                out.push(',');
+            }
+            out.push_str(&self.table.quoted[column]);
+            out.push(':');
+            write(column, out)?;
+        }
+        out.push('}');
+        Ok(())
+    }
+
+    /// Likewise of a row, for a format that can write every value. `write` is given no NULL.
     pub(super) fn object(
         &self,
         row: u32,
         columns: impl Iterator<Item = usize>,
-        mut write: impl FnMut(usize, Value<'_>, &mut String) -> Result<()>,
-    ) -> Result<String> {
-        let mut out = String::from("{");
-        for column in columns {
-            out.extend([if out.len() > 1 { "," } else { "" }, &self.table.quoted[column], ":"]);
+        out: &mut String,
+        write: impl Fn(usize, Value<'_>, &mut String),
+    ) -> Result<()> {
+        self.members(columns, out, |column, out| {
             match self.rows.get(row, column) {
                 Value::Null => out.push_str("null"),
-                value => write(column, value, &mut out)?,
+                value => write(column, value, out),
             }
-        }
-        Ok(out + "}")
+            Ok(())
+        })
     }
 
     /// The names of the key's columns, as a JSON array.

@@ -5,15 +5,17 @@ mod connect;
 mod connect_value;
 mod debezium;
 mod event;
+mod lines;
 mod maxwell;
 mod ogg;
 mod plain;
 mod value;
 
-use std::{io, sync::Arc};
+use std::sync::Arc;
 
 use event::{Event, Events};
 use foldhash::HashMap;
+pub use lines::Lines;
 use tracing::warn;
 use weir_manifest::{Encoding, Format};
 use weir_model::{
@@ -38,25 +40,28 @@ pub struct Encoded<M = Vec<Outgoing>> {
     pub messages: M,
 }
 
-/// The values of messages, one to a line.
-#[derive(Default)]
-pub struct Lines {
-    /// What every line begins with. A schema is most of a message, so it is held once.
-    opening: String,
-    rests: String,
-}
-
-impl Lines {
-    pub fn bytes_held(&self) -> usize {
-        self.opening.len() + self.rests.len()
+/// Spells the events of one write, in one format.
+trait Writer {
+    /// What every value begins with.
+    fn opening(&self) -> &str {
+        ""
     }
 
-    pub fn write_to(&self, out: &mut impl io::Write) -> io::Result<()> {
-        if self.opening.is_empty() {
-            return out.write_all(self.rests.as_bytes());
-        }
-        let mut pieces = self.rests.split_inclusive('\n').flat_map(|rest| [&*self.opening, rest]);
-        pieces.try_for_each(|it| out.write_all(it.as_bytes()))
+    /// Appends the rest of a value.
+    fn value(&mut self, event: Event<'_>, out: &mut String) -> Result<()>;
+
+    fn key(&mut self, event: Event<'_>) -> Result<Option<String>> {
+        Ok(event.joined_key())
+    }
+
+    fn message(&mut self, event: Event<'_>) -> Result<Outgoing> {
+        let mut value = self.opening().to_owned();
+        self.value(event, &mut value)?;
+        Ok(Outgoing { key: self.key(event)?, value: Some(value), headers: Vec::new() })
+    }
+
+    fn messages(&mut self, event: Event<'_>, out: &mut Vec<Outgoing>) -> Result<()> {
+        self.message(event).map(|it| out.push(it))
     }
 }
 
@@ -68,6 +73,7 @@ pub struct Encoder {
     tables: HashMap<(TableName, Arc<Schema>), Arc<Table>>,
     /// How many messages have been written, for the formats that number them.
     count: u64,
+    /// How many values have had a stand-in.
     replaced: u64,
 }
 
@@ -97,47 +103,24 @@ impl Encoder {
 
     /// `None` for a write of weir's own.
     pub fn encode(&mut self, write: &Write) -> Result<Option<Encoded>> {
-        self.with_events(write, |this, events| {
+        self.with_events(write, |writer, events| {
             let mut messages = Vec::new();
-            if this.encoding.format == Format::DebeziumJson {
-                let mut writer = debezium::Writer::new(events.table, this, events.now);
-                return events.each(|it| writer.messages(it, &mut messages)).map(|()| messages);
-            }
-            events.each(|event| {
-                let key = match this.encoding.format {
-                    Format::MaxwellJson => Some(maxwell::key(event)?),
-                    _ => event.joined_key(),
-                };
-                messages.push(Outgoing {
-                    key,
-                    value: Some(this.value(event)?),
-                    headers: Vec::new(),
-                });
-                Ok(())
-            })?;
-            Ok(messages)
+            events.each(|it| writer.messages(it, &mut messages)).map(|()| messages)
         })
     }
 
     /// Likewise, with no keys, headers or tombstones.
     pub fn encode_lines(&mut self, write: &Write) -> Result<Option<Encoded<Lines>>> {
-        self.with_events(write, |this, events| {
-            let Lines { mut opening, mut rests } = Lines::default();
-            if this.encoding.format == Format::DebeziumJson {
-                opening = debezium::opening(events.table);
-                let mut writer = debezium::Writer::new(events.table, this, events.now);
-                events.each(|it| writer.payload(it, &mut rests).map(|()| rests.push('\n')))?;
-            } else {
-                events.each(|it| this.value(it).map(|value| rests.extend([&value, "\n"])))?;
-            }
-            Ok(Lines { opening, rests })
+        self.with_events(write, |writer, events| {
+            let mut lines = Lines::new(writer.opening(), events.changes.len());
+            events.each(|it| lines.push(|out| writer.value(it, out))).map(|()| lines)
         })
     }
 
     fn with_events<M>(
         &mut self,
         write: &Write,
-        encode: impl FnOnce(&mut Self, Events<'_>) -> Result<M>,
+        encode: impl FnOnce(&mut dyn Writer, Events<'_>) -> Result<M>,
     ) -> Result<Option<Encoded<M>>> {
         let none = Rows::new(Vec::new());
         let (schema, rows, changes, Provenance { table, origin, .. }) = match write {
@@ -155,7 +138,7 @@ impl Encoder {
         let now = chrono::Utc::now().timestamp_micros();
         let splits_keys = self.splits_keys || format == Format::DebeziumJson;
         let events = Events { table, rows, changes, origin, now, format, splits_keys };
-        let messages = encode(self, events)
+        let messages = encode(&mut *self.writer(table, now), events)
             .map_err(|error| error.within(format_args!("cannot write {}", table.name)))?;
         let header =
             if format == Format::Csv { plain::csv_header(schema) + "\n" } else { String::new() };
@@ -206,16 +189,14 @@ impl Encoder {
         self.tables.entry((source.clone(), schema.clone())).or_insert_with(describe).clone()
     }
 
-    /// In the formats whose messages stand each by itself.
-    fn value(&mut self, event: Event<'_>) -> Result<String> {
-        self.count += 1;
+    fn writer<'a>(&'a mut self, table: &'a Table, now: i64) -> Box<dyn Writer + 'a> {
         match self.encoding.format {
-            Format::CanalJson => canal::value(event, self.count),
-            Format::OggJson => ogg::value(event),
-            Format::MaxwellJson => maxwell::value(event),
-            Format::Jsonl => plain::json(event),
-            Format::Csv => plain::csv(event),
-            Format::DebeziumJson => unreachable!("its messages share a writer"),
+            Format::CanalJson => Box::new(canal::Canal { count: &mut self.count }),
+            Format::DebeziumJson => Box::new(debezium::Debezium::new(table, self, now)),
+            Format::MaxwellJson => Box::new(maxwell::Maxwell),
+            Format::OggJson => Box::new(ogg::Ogg),
+            Format::Jsonl => Box::new(plain::Json),
+            Format::Csv => Box::new(plain::Csv),
         }
     }
 }

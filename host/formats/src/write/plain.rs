@@ -2,28 +2,36 @@
 
 use weir_model::{Error, Result, Schema, Value};
 
-use super::{Event, value};
+use super::{Event, Writer, value};
 
-pub(super) fn json(event: Event<'_>) -> Result<String> {
-    let row = new_row(event)?;
-    event.object(row, event.present(row), |column, value, out| {
-        let ty = event.table.schema.columns[column].ty;
-        value::embed(&value::text(value, ty), ty, out);
+pub(super) struct Json;
+
+impl Writer for Json {
+    fn value(&mut self, event: Event<'_>, out: &mut String) -> Result<()> {
+        let row = new_row(event)?;
+        event.object(row, event.present(row), out, |column, value, out| {
+            let ty = event.table.schema.columns[column].ty;
+            value::embed(&value::text(value, ty), ty, out);
+        })
+    }
+}
+
+pub(super) struct Csv;
+
+impl Writer for Csv {
+    fn value(&mut self, event: Event<'_>, out: &mut String) -> Result<()> {
+        let row = new_row(event)?;
+        let cell = |column: usize| match event.rows.get(row, column) {
+            Value::Null => String::new(),
+            value => field(&value::text(value, event.table.schema.columns[column].ty)),
+        };
+        out.push_str(&Vec::from_iter(event.present(row).map(cell)).join(","));
         Ok(())
-    })
+    }
 }
 
 pub(super) fn csv_header(schema: &Schema) -> String {
     Vec::from_iter(schema.columns.iter().map(|column| field(&column.name))).join(",")
-}
-
-pub(super) fn csv(event: Event<'_>) -> Result<String> {
-    let row = new_row(event)?;
-    let cell = |column: usize| match event.rows.get(row, column) {
-        Value::Null => String::new(),
-        value => field(&value::text(value, event.table.schema.columns[column].ty)),
-    };
-    Ok(Vec::from_iter(event.present(row).map(cell)).join(","))
 }
 
 fn field(text: &str) -> String {

@@ -12,24 +12,24 @@ use std::sync::Arc;
 
 use axum::{
     Router,
-    extract::DefaultBodyLimit,
-    middleware::from_fn_with_state,
+    extract::{DefaultBodyLimit, Request, State},
+    middleware::{Next, from_fn_with_state},
+    response::Response,
     routing::{get, post, put},
 };
-use serde_json::Value;
+use serde::Deserialize;
 use weir_manifest::Rates;
 use weir_model::{Error, Result};
 
 use crate::{
     Node,
-    http::{parse_body, to_owner},
+    http::{Answer, Shared, parse_body, to_owner},
 };
 
 pub(crate) const MAX_PLUGIN_BYTES: usize = 64 << 20;
 
 pub(crate) fn routes(node: &Arc<Node>) -> Router<Arc<Node>> {
-    let plugin = get(plugins::show).put(plugins::upload).delete(plugins::delete);
-    Router::new()
+    let on_the_owner = Router::new()
         .route("/pipelines/{name}/resync", post(operations::resync))
         .route("/pipelines/{name}/verify", post(operations::verify))
         .route(
@@ -40,12 +40,22 @@ pub(crate) fn routes(node: &Arc<Node>) -> Router<Arc<Node>> {
         .route("/pipelines/{name}/dead-letters/replay", post(operations::replay))
         .route("/pipelines/{name}/dead-letters/discard", post(operations::discard))
         .route("/pipelines/{name}/tap", get(operations::tap))
-        .route_layer(from_fn_with_state(node.clone(), to_owner))
+        .route_layer(from_fn_with_state(node.clone(), to_owner));
+    let with_states = Router::new()
         .route("/pipelines", get(status::list).post(pipelines::create))
         .route("/pipelines/{name}", get(status::show).put(pipelines::put).delete(pipelines::delete))
         .route("/pipelines/{name}/pause", post(pipelines::pause))
         .route("/pipelines/{name}/resume", post(pipelines::resume))
         .route("/pipelines/{name}/limits", put(pipelines::limit))
+        .route("/nodes", get(nodes::list))
+        .route("/nodes/{name}", get(nodes::show).delete(nodes::forget))
+        .route("/nodes/{name}/drain", post(nodes::drain))
+        .route("/nodes/{name}/resume", post(nodes::resume))
+        .route("/nodes/{name}/limits", put(nodes::limit))
+        .route_layer(from_fn_with_state(node.clone(), require_current));
+    let plugin = get(plugins::show).put(plugins::upload).delete(plugins::delete);
+    on_the_owner
+        .merge(with_states)
         .route("/check", post(pipelines::check))
         .route("/statistics", get(status::statistics))
         .route("/connections", get(connections::list))
@@ -57,25 +67,45 @@ pub(crate) fn routes(node: &Arc<Node>) -> Router<Arc<Node>> {
         .route("/plugins/{name}", plugin.layer(DefaultBodyLimit::max(MAX_PLUGIN_BYTES)))
         .route("/plugins/{name}/rollback", post(plugins::roll_back))
         .route("/session", get(nodes::session))
-        .route("/nodes", get(nodes::list))
-        .route("/nodes/{name}", get(nodes::show).delete(nodes::forget))
-        .route("/nodes/{name}/drain", post(nodes::drain))
-        .route("/nodes/{name}/resume", post(nodes::resume))
-        .route("/nodes/{name}/limits", put(nodes::limit))
         .route("/logs", get(journals::logs))
         .route("/alerts", get(journals::alerts))
         .route("/audit", get(journals::audit))
 }
 
-fn parse_rates(body: &str) -> Result<Rates> {
-    let mut given: Value = parse_body(body)?;
-    if let Some(text) = given["bytes_per_second"].as_str() {
-        given["bytes_per_second"] = weir_manifest::size(text, 1)?.into();
+/// The last view before a cut would show stopped pipelines as running.
+async fn require_current(State(node): Shared, request: Request, next: Next) -> Answer<Response> {
+    if node.cluster.look(|view| view.tenure.is_none()) {
+        let cause = "this node is cut off from ZooKeeper, so it cannot tell what is running";
+        let help = "ask another node, and check that ZooKeeper is up";
+        return Err(Error::transient(cause).help(help).into());
     }
-    let rates: Rates = parse_body(&given.to_string())?;
-    match [rates.rows_per_second, rates.bytes_per_second].contains(&Some(0)) {
+    Ok(next.run(request).await)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GivenRates {
+    rows_per_second: Option<u64>,
+    bytes_per_second: Option<Size>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a number of bytes, or a size such as `10MiB`")]
+enum Size {
+    Bytes(u64),
+    Text(String),
+}
+
+fn parse_rates(body: &str) -> Result<Rates> {
+    let GivenRates { rows_per_second, bytes_per_second } = parse_body(body)?;
+    let bytes_per_second = match bytes_per_second {
+        Some(Size::Bytes(bytes)) => Some(bytes),
+        Some(Size::Text(text)) => Some(weir_manifest::size(&text, 1)? as u64),
+        None => None,
+    };
+    match [rows_per_second, bytes_per_second].contains(&Some(0)) {
         true => Err(Error::invalid("a limit must be above 0")
             .help("leave it out for none, or pause instead")),
-        false => Ok(rates),
+        false => Ok(Rates { rows_per_second, bytes_per_second }),
     }
 }

@@ -25,7 +25,6 @@ pub(super) async fn session(State(node): Shared, Extension(caller): Extension<Ca
 }
 
 pub(super) async fn list(State(node): Shared) -> Answer {
-    node.cluster.look(super::status::require_current)?;
     let all = |view: &View| {
         let names = BTreeSet::from_iter(view.members.keys().chain(view.nodes.keys()));
         Value::from_iter(names.into_iter().filter_map(|it| describe(view, it)))
@@ -34,7 +33,6 @@ pub(super) async fn list(State(node): Shared) -> Answer {
 }
 
 pub(super) async fn show(State(node): Shared, Path(name): Path<String>) -> Answer {
-    node.cluster.look(super::status::require_current)?;
     let absent = || Refusal::absent(format!("there is no node `{name}`"));
     node.cluster.look(|view| describe(view, &name)).map(Json).ok_or_else(absent)
 }
@@ -55,7 +53,7 @@ pub(super) async fn limit(node: Shared, name: Path<String>, body: String) -> Ans
 
 pub(super) async fn forget(State(node): Shared, Path(name): Path<String>) -> Answer<StatusCode> {
     if show(State(node.clone()), Path(name.clone())).await?["state"] == "up" {
-        return Err(Refusal::conflict(format!("node {name} is up")).help("stop it first"));
+        return Err(Refusal::conflict(format!("node `{name}` is up")).help("stop it first"));
     }
     node.cluster.remove::<Member>(&name).await?;
     node.retract_files_of(&name).await?;

@@ -10,12 +10,12 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use futures_util::StreamExt;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::runtime::Handle;
 use tokio_util::{io::ReaderStream, task::AbortOnDropHandle};
-use weir_engine::{Comparison, Difference, Ends, Errand, Phase, Stage, Standing, Tap};
-use weir_manifest::{Branch, Plan, Role, TablePattern};
+use weir_engine::{Ends, Errand, Phase, Stage, Standing, Tap};
+use weir_manifest::{Plan, Role, TablePattern};
 use weir_model::{Error, Result};
 
 use super::{
@@ -23,7 +23,7 @@ use super::{
     status::{self, no_pipeline},
 };
 use crate::{
-    Node,
+    Node, findings,
     http::{Answer, Detail, Refusal, Shared, parse_body},
     node::Definition,
 };
@@ -138,32 +138,10 @@ pub(super) async fn verify(
         let comparisons = tokio::task::spawn_blocking(verify).await.map_err(Error::from)?;
         for comparison in comparisons.map_err(|it| branch.blame(it))? {
             ok &= comparison.different == 0 && comparison.rejected == 0;
-            tables.push(compared(&comparison, branch));
+            tables.push(findings::comparison(&comparison, branch));
         }
     }
     Ok(Json(json!({ "ok": ok, "tables": tables })))
-}
-
-fn compared(it: &Comparison, branch: &Branch) -> Value {
-    let example = |(key, difference): &(String, Difference)| match difference {
-        Difference::Missing => json!({ "key": key, "difference": "missing" }),
-        Difference::Extra => json!({ "key": key, "difference": "extra" }),
-        Difference::Columns(names) => {
-            json!({ "key": key, "difference": "columns", "columns": names })
-        }
-    };
-    json!({
-        "loader": branch.label,
-        "sources": Value::from_iter(it.sources.iter().map(ToString::to_string)),
-        "target": it.target,
-        "compared": !it.is_history,
-        "stale": it.stale,
-        "equal": it.equal,
-        "different": it.different,
-        "in_flux": it.in_flux,
-        "rejected": it.rejected,
-        "examples": Value::from_iter(it.examples.iter().map(example)),
-    })
 }
 
 pub(super) async fn position(
@@ -214,15 +192,17 @@ pub(super) async fn letters(
     State(node): Shared,
     Path(name): Path<String>,
     Query(page): Query<Page>,
-) -> Answer {
+) -> Answer<Response> {
+    #[derive(Serialize)]
+    struct Listed<T> {
+        total: usize,
+        dead_letters: Vec<T>,
+    }
     let Subject { ends, .. } = Subject::open(node, &name, &page.loader).await?;
     let letters = ends.letters(None).await?;
-    let shown = letters
-        .iter()
-        .skip(page.offset)
-        .take(page.limit.unwrap_or(100))
-        .map(|it| ends.letter_json(it));
-    Ok(Json(json!({ "total": letters.len(), "dead_letters": Value::from_iter(shown) })))
+    let shown =
+        letters.iter().skip(page.offset).take(page.limit.unwrap_or(100)).map(|it| ends.listing(it));
+    Ok(Json(Listed { total: letters.len(), dead_letters: shown.collect() }).into_response())
 }
 
 #[derive(Deserialize)]
@@ -292,7 +272,7 @@ pub(super) async fn tap(
     })?;
     watch.table.as_deref().map(TablePattern::parse).transpose()?;
     let tap = Tap {
-        stage: watch.stage.as_deref().unwrap_or("target").parse()?,
+        stage: watch.stage.as_deref().unwrap_or("source").parse()?,
         tables: Vec::from_iter(watch.table),
         rate: watch.rate.unwrap_or(20),
     };

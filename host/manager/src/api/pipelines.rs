@@ -15,7 +15,7 @@ use weir_model::{Error, Result};
 
 use super::status::{self, no_pipeline};
 use crate::{
-    Node, catalog,
+    Node, catalog, findings,
     http::{Answer, Detail, Refusal, Shared},
     nacos_sync,
     node::{Definition, Uses},
@@ -90,12 +90,11 @@ pub(super) async fn check(
         Ok((.., report)) => (Vec::new(), report),
         Err(error) => (vec![Problem::from(&error)], Report::default()),
     };
-    let table = |it: &weir_engine::CheckedRoute| json!({ "source": it.route.source, "target": it.route.target });
     Ok(Json(json!({
         "ok": errors.is_empty(),
         "errors": errors,
         "warnings": Vec::from_iter(report.warnings.iter().map(Problem::from)),
-        "tables": Value::from_iter(report.routes.iter().map(table)),
+        "tables": Value::from_iter(report.routes.iter().map(findings::table)),
     })))
 }
 

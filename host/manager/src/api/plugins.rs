@@ -91,10 +91,10 @@ pub(super) async fn roll_back(
     let (name, Rollback { version }) = (plugin_name(&name)?, parse_body(&body)?);
     let switch = |record: &mut PluginRecord| -> Result<String> {
         let hashes = record.versions.iter().map(|it| &it.hash);
-        let found = Vec::from_iter(match &version {
+        let found = match &version {
             Some(start) => Vec::from_iter(hashes.filter(|it| it.starts_with(start))),
             None => Vec::from_iter(hashes.take_while(|it| **it != record.current).last()),
-        });
+        };
         let [hash] = found[..] else {
             return Err(Error::invalid(match &version {
                 Some(start) => format!("`{start}` is not the start of one version's hash"),

@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 use weir_cluster::{
     History, Origin, PipelineRecord, Problem, Report, Sample, State as RunState, View,
 };
-use weir_model::{Error, Result};
 
 use crate::{
     Node,
@@ -28,14 +27,6 @@ pub(super) fn no_pipeline(name: &str) -> Refusal {
     Refusal::absent(format!("there is no pipeline `{name}`")).help("`weir status` lists them")
 }
 
-/// The last view before a cut would show stopped pipelines as running.
-pub(super) fn require_current(view: &View) -> Result<()> {
-    view.tenure.as_ref().map(drop).ok_or_else(|| {
-        Error::transient("this node is cut off from ZooKeeper, so it cannot tell what is running")
-            .help("ask another node, and check that ZooKeeper is up")
-    })
-}
-
 /// Whether it is about to run, or is yet to copy its tables.
 pub(super) fn is_beginning(node: &Node, pipeline: &str) -> bool {
     let own = own_reports(node, Some(pipeline));
@@ -43,15 +34,13 @@ pub(super) fn is_beginning(node: &Node, pipeline: &str) -> bool {
         let is_early =
             |it: &Replica| matches!(it.report.state, RunState::Starting | RunState::Copying);
         view.tenure.is_some()
-            && (replicas(view, pipeline, &own).iter().any(is_early)
-                || view.vacancies().iter().any(|it| it.pipeline == pipeline))
+            && (replicas(view, pipeline, &own).iter().any(is_early) || view.is_placing(pipeline))
     })
 }
 
 pub(super) async fn list(State(node): Shared) -> Answer {
     let own = own_reports(&node, None);
     node.cluster.look(|view| {
-        require_current(view)?;
         let summary = |(name, record): (&String, _)| {
             summarise(view, name, record, &replicas(view, name, &own))
         };
@@ -62,7 +51,6 @@ pub(super) async fn list(State(node): Shared) -> Answer {
 pub(super) async fn show(State(node): Shared, Path(name): Path<String>) -> Answer {
     let own = own_reports(&node, Some(&name));
     node.cluster.look(|view| {
-        require_current(view)?;
         let record = view.pipelines.get(&name).ok_or_else(|| no_pipeline(&name))?;
         let replicas = replicas(view, &name, &own);
         let mut status = summarise(view, &name, record, &replicas);

@@ -34,10 +34,7 @@ pub(crate) async fn to_owner(
     next: Next,
 ) -> Answer<Response> {
     let mut changes = node.cluster.subscribe();
-    let is_placed = |view: &View| {
-        view.leases_of(&name).next().is_some()
-            || view.vacancies().iter().all(|it| it.pipeline != name)
-    };
+    let is_placed = |view: &View| view.leases_of(&name).next().is_some() || !view.is_placing(&name);
     _ = timeout(PLACING_TIME, changes.wait_for(is_placed).map(drop)).await;
     let owner = node.cluster.look(|view| {
         let holders = view.leases_of(&name).map(|it| &it.node);
@@ -64,7 +61,7 @@ pub(crate) async fn to_owner(
         () = changes.wait_for(|view| !view.nodes.contains_key(&owner)).map(drop) => Err("it is lost".to_owned()),
     };
     let reply = reply.map_err(|cause| {
-        Error::transient(format!("cannot reach node {owner}, which has this pipeline: {cause}"))
+        Error::transient(format!("cannot reach node `{owner}`, which has this pipeline: {cause}"))
             .help("if it is down, try again once the pipeline has moved; if not, check its `advertise`, and this node's `tls.ca`")
     })?;
     let mut response = Response::<reqwest::Body>::from(reply).map(Body::new);

@@ -97,7 +97,7 @@ fn pipelines(page: &mut Page, reports: &Reports) {
             page.sample(&labels, u8::from(report.state == state));
         }
     }
-    page.family("condition", "1 while the alert of this kind holds.");
+    page.family("pipeline_condition", "1 while the alert of this kind holds.");
     for (name, report) in reports {
         for (kind, ..) in Condition::ALL.map(Condition::describe) {
             page.sample(

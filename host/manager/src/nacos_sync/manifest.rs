@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use glob::Pattern;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::json;
+use serde_json::{Value, json};
 use weir_cluster::{SyncRegistry, SyncRoute, SyncTask, View};
 
 use super::{PIPELINE_PREFIX, id};
@@ -24,7 +24,8 @@ impl<'a> End<'a> {
         Self { registry, password: escape(registry.password.as_deref().unwrap_or_default()) }
     }
 
-    fn keys(&self, group: Option<&str>) -> String {
+    /// `group` is the key and the value that name one in Nacos.
+    fn keys(&self, group: Option<(&'static str, Value)>) -> String {
         let SyncRegistry { name, kind, servers, namespace, user, .. } = self.registry;
         let kind = KINDS.iter().find(|it| it.0 == kind).map_or(&**kind, |it| it.1);
         let servers = literal(&servers.join(","));
@@ -36,12 +37,13 @@ impl<'a> End<'a> {
             }
             None => servers,
         };
-        let mut keys = vec![("type", kind.to_owned()), ("name", literal(name)), ("url", url)];
+        let mut keys =
+            vec![("type", json!(kind)), ("name", json!(literal(name))), ("url", json!(url))];
         if kind == "nacos" {
-            keys.extend(given(namespace).map(|it| ("namespace", literal(it))));
-            keys.extend(group.map(|it| ("group", literal(it))));
+            keys.extend(given(namespace).map(|it| ("namespace", json!(literal(it)))));
+            keys.extend(group);
         }
-        keys.into_iter().map(|(key, value)| format!("  {key}: {}\n", json!(value))).collect()
+        keys.into_iter().map(|(key, value)| format!("  {key}: {value}\n")).collect()
     }
 }
 
@@ -87,7 +89,9 @@ pub(super) fn manifest(
         format!("    - {}\n", json!(literal(&pattern)))
     };
     let services = String::from_iter(BTreeSet::from_iter(tasks.iter().map(service)));
-    format!("source:\n{}  services:\n{services}loader:\n{}", source.keys(group), target.keys(group))
+    let source = source.keys(group.map(|it| ("groups", json!([literal(it)]))));
+    let loader = target.keys(group.map(|it| ("group", json!(literal(it)))));
+    format!("source:\n{source}  services:\n{services}loader:\n{loader}")
 }
 
 pub(super) fn given(text: &Option<String>) -> Option<&str> {

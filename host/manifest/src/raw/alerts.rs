@@ -30,11 +30,15 @@ pub(crate) struct Email {
 }
 
 /// How much of each trouble is an alert.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct AlertAfter {
     /// How far the target may be behind. Default: 5m.
     pub lag: Option<Text>,
     /// How long the position may stand still while there is work. Default: 5m.
     pub stuck: Option<Text>,
+    /// A postgres source: how much WAL its slot may hold back. Default: 1GiB.
+    pub retained_wal: Option<Text>,
+    /// A rocketmq source: how long its name servers may differ. Default: 45s.
+    pub views_differ: Option<Text>,
 }

@@ -87,8 +87,6 @@ pub(crate) struct Source {
     pub slot: Option<Text>,
     /// postgres: a publication that someone else keeps. Default: weir keeps one, named as the slot.
     pub publication: Option<Text>,
-    /// postgres: how much WAL the slot may hold back before that is an alert. Default: 1GiB.
-    pub retained_wal: Option<Text>,
     /// poll: the column that rises with each change, or one for each glob of tables.
     pub cursor: Option<Spanned<Either<String, IndexMap<String, Text>>>>,
     /// poll: how late a transaction may commit, and still be seen.
@@ -98,7 +96,7 @@ pub(crate) struct Source {
     /// poll, by ODBC: whose SQL the database speaks.
     pub dialect: Option<Spanned<Word<OdbcDialect>>>,
     /// kafka: `host:port` pairs, with commas between them.
-    pub brokers: Option<Text>,
+    pub brokers: Option<Spanned<Addresses>>,
     /// kafka: globs.
     pub topics: Option<Spanned<Vec<Text>>>,
     /// kafka: the consumer group; default: `weir-` and the pipeline's name. zookeeper: Dubbo's root; default: `dubbo`.
@@ -119,8 +117,6 @@ pub(crate) struct Source {
     pub every: Option<Text>,
     /// rocketmq: the name servers, as `host:port`.
     pub namesrv: Option<Spanned<Addresses>>,
-    /// rocketmq: how long the name servers may differ before that is an alert. Default: 45s.
-    pub heartbeat: Option<Text>,
     /// rocketmq-namesrv: the address to serve, such as `0.0.0.0:9876`.
     pub listen: Option<Text>,
     /// rocketmq-namesrv. Default: 16384.
@@ -201,7 +197,7 @@ pub(crate) struct Loader {
     /// sqlite: the database. file: may hold `{database}` and `{table}`, or be `-`.
     pub path: Option<Text>,
     /// kafka: `host:port` pairs, with commas between them.
-    pub brokers: Option<Text>,
+    pub brokers: Option<Spanned<Addresses>>,
     /// kafka. Default: `{database}.{table}`.
     pub topic: Option<Text>,
     /// kafka, kudu: of a topic or a table that weir creates.
@@ -236,8 +232,8 @@ pub(crate) struct Loader {
     pub token: Option<Text>,
     /// A registry: how often the copies are compared with it. Default: 15s.
     pub every: Option<Text>,
-    /// A registry: the most instances registered in a second. Default: 2000.
-    pub rate: Option<Text>,
+    /// A registry: the most that it registers. Default: 2000.
+    pub instances_per_second: Option<Text>,
     pub guard: Option<Spanned<Guard>>,
     /// rocketmq: the name servers, as `host:port`.
     pub namesrv: Option<Spanned<Addresses>>,
@@ -250,6 +246,12 @@ pub(crate) struct Loader {
     pub secret_key: Option<Text>,
     /// rocketmq: only log what would be done.
     pub dry_run: Option<Spanned<bool>>,
+}
+
+impl Loader {
+    pub(crate) fn on_unfit(&self) -> OnUnfit {
+        self.on_unfit.as_ref().map(|it| it.value.0).unwrap_or_default()
+    }
 }
 
 /// A registry: when removals are so many that they wait.

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::{Alert, Properties, Spanned, Text, Word};
+use super::{Addresses, Alert, Properties, Spanned, Text, Word};
 use crate::Access;
 
 #[derive(Default, Deserialize)]
@@ -57,7 +57,7 @@ pub(crate) struct Allow {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Statistics {
-    pub brokers: Text,
+    pub brokers: Spanned<Addresses>,
     pub topic: Text,
     pub properties: Option<Properties>,
     pub every: Option<Text>,

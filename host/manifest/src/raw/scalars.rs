@@ -117,11 +117,11 @@ pub(crate) enum Addresses {
     Listed(Vec<String>),
 }
 
-impl Addresses {
-    pub(crate) fn joined(&self) -> String {
-        match self {
-            Self::Joined(text) => text.clone(),
-            Self::Listed(texts) => texts.join(";"),
-        }
+impl Spanned<Addresses> {
+    pub(crate) fn joined(&self) -> Text {
+        self.with(match &self.value {
+            Addresses::Joined(text) => text.clone(),
+            Addresses::Listed(texts) => texts.join(","),
+        })
     }
 }

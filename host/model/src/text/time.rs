@@ -101,7 +101,7 @@ impl Civil {
     }
 
     /// Likewise, or with any offset from UTC, which it takes off.
-    pub fn parse_zoned(text: &str) -> Option<Self> {
+    pub(super) fn parse_zoned(text: &str) -> Option<Self> {
         Self::parse(text).or_else(|| {
             let time =
                 DateTime::parse_from_str(&text.replacen('T', " ", 1), "%F %T%.f %#z").ok()?;

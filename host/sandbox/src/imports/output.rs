@@ -48,7 +48,8 @@ impl Output {
         match self {
             Self::Staged(staged) => staged.finish(),
             Self::Deferred { calls, limit, .. } => {
-                let mut output = Self::Staged(Staged::new(input.clone(), declared.clone(), limit));
+                let mut output =
+                    Self::Staged(Staged::of_converter(input.clone(), declared.clone(), limit));
                 calls.into_iter().try_for_each(|call| output.take(call)).map_err(Error::fatal)?;
                 output.finish(input, declared)
             }

@@ -22,7 +22,7 @@ const BATCH_ROWS: u32 = 4096;
 #[derive(clap::Args)]
 pub(super) struct Bench {
     /// A plugin, or its folder
-    #[arg(value_name = "FILE", default_value = ".")]
+    #[arg(value_name = "FILE|DIR", default_value = ".")]
     path: PathBuf,
     /// Its config, as a JSON object
     #[arg(long, value_name = "JSON", default_value = "{}", value_parser = config)]

@@ -42,7 +42,7 @@ enum Action {
     /// Show a plugin's role, interface version, imports and the grants that it needs
     Inspect {
         /// A plugin, or its folder
-        #[arg(value_name = "FILE")]
+        #[arg(value_name = "FILE|DIR")]
         path: PathBuf,
     },
     Bench(bench::Bench),

@@ -2,8 +2,8 @@
 
 use std::{
     fs::File,
-    io::{self, BufWriter, ErrorKind, Write},
-    os::unix::fs::FileExt,
+    io::{self, ErrorKind, IoSlice, Write},
+    os::{fd::AsFd, unix::fs::FileExt},
     path::{Path, PathBuf},
     sync::OnceLock,
 };
@@ -14,7 +14,6 @@ use weir_manifest::{FileLoaderPlan, FileSourcePlan};
 use weir_model::{Error, Result, TableName};
 
 const BLOCK_BYTES: u64 = 64 << 10;
-const BUFFER_BYTES: usize = 256 << 10;
 
 pub(super) struct Text {
     /// `None` for standard output.
@@ -91,13 +90,16 @@ impl Outputs {
 
     /// As [`append`].
     fn print(&self, header: &str, texts: &[Text]) -> io::Result<bool> {
-        let mut out = io::stdout().lock();
+        // Standard output's own buffer would copy each line, and look for its end.
+        let mut locked = io::stdout().lock();
+        let mut out =
+            locked.flush().and_then(|()| locked.as_fd().try_clone_to_owned()).map(File::from)?;
         match self.printed_header.set(header.to_owned()) {
             Ok(()) => out.write_all(header.as_bytes())?,
             Err(header) if self.printed_header.get() != Some(&header) => return Ok(false),
             Err(_) => {}
         }
-        write(texts, out).map(|()| true)
+        write(texts, &out).map(|()| true)
     }
 }
 
@@ -120,10 +122,18 @@ fn append(path: &Path, header: &str, texts: &[Text]) -> io::Result<bool> {
     written.inspect_err(|_| drop(file.set_len(length))).map(|()| true)
 }
 
-fn write(texts: &[Text], out: impl Write) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
-    texts.iter().try_for_each(|it| it.lines.write_to(&mut out))?;
-    out.flush()
+fn write(texts: &[Text], mut out: &File) -> io::Result<()> {
+    let mut pieces = Vec::from_iter(texts.iter().flat_map(|it| it.lines.pieces()));
+    let mut rest = &mut pieces[..];
+    while !rest.is_empty() {
+        match out.write_vectored(rest) {
+            Ok(0) => return Err(ErrorKind::WriteZero.into()),
+            Ok(written) => IoSlice::advance_slices(&mut rest, written),
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }
 
 /// Moves away the half line that a crash may leave. Returns the file's length.

@@ -53,11 +53,8 @@ impl Target {
     pub(super) fn create_own_topics(&self) -> Result<()> {
         lock(&self.admin.limits).clear();
         let topic = self.journal_topic();
-        if self
-            .provide(&topic, 1, &JOURNAL)?
-            .get(CLEANUP.0)
-            .is_some_and(|policy| policy != CLEANUP.1)
-        {
+        let settings = self.provide(&topic, 1, &JOURNAL)?;
+        if settings.get(CLEANUP.0).is_some_and(|policy| policy != CLEANUP.1) {
             return Err(Error::misconfigured(format!(
                 "retention would remove the checkpoints in topic {topic}"
             ))
@@ -95,18 +92,15 @@ impl Target {
     fn provide(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) -> Result<Settings> {
         let create = || client::create(&self.plan.cluster, &[], Witness::new(&self.plan.cluster));
         let admin = self.admin.client.get_or_init(create).as_ref().map_err(Error::clone)?;
-        let (witness, options) =
-            (self.probe.witness()?, AdminOptions::new().request_timeout(Some(TIMEOUT)));
+        let witness = self.probe.witness()?;
+        let options = AdminOptions::new().request_timeout(Some(TIMEOUT));
         if !self.probe.is_ready(topic)? {
             let new = NewTopic {
                 config: settings.to_vec(),
                 ..NewTopic::new(topic, partitions, TopicReplication::Fixed(BROKERS_CHOICE))
             };
-            match Handle::current()
-                .block_on(admin.create_topics([&new], &options))
-                .map_err(|it| witness.explain(it))?
-                .pop()
-            {
+            let created = Handle::current().block_on(admin.create_topics([&new], &options));
+            match created.map_err(|it| witness.explain(it))?.pop() {
                 Some(Err((_, Code::TopicAlreadyExists))) => {}
                 Some(Err((_, code))) => {
                     return Err(

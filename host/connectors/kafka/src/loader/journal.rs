@@ -47,12 +47,10 @@ pub(super) struct Journal {
 
 impl Journal {
     pub(super) fn owner(&self) -> Result<Option<Owner>> {
-        match self.records.get(&Key::Owner).map(|value| parse::<Owner>(value)).transpose()? {
-            Some(Owner { format, .. }) if format != CHECKPOINT_FORMAT => {
-                Err(Error::other_format(format))
-            }
-            owner => Ok(owner),
-        }
+        let Some(owner) = self.records.get(&Key::Owner) else { return Ok(None) };
+        Error::refuse_later_format(owner, CHECKPOINT_FORMAT)
+            .map_err(|it| it.within("cannot read the topic of checkpoints"))?;
+        parse(owner).map(Some)
     }
 
     pub(super) fn entries(&self) -> Result<Entries> {
@@ -88,14 +86,22 @@ impl Target {
         }
         loop {
             let Journal { records, next, .. } = &mut *journal;
-            self.read_on(&self.journal_topic(), next, |message| {
-                let key = parse(message.key().unwrap_or_default())?;
-                match message.payload() {
-                    Some(value) => records.insert(key, value.to_vec()),
-                    None => records.remove(&key),
-                };
+            let mut unreadable = None;
+            let read = self.read_on(&self.journal_topic(), next, |message| {
+                match (parse(message.key().unwrap_or_default()), message.payload()) {
+                    (Ok(key), Some(value)) => _ = records.insert(key, value.to_vec()),
+                    (Ok(key), None) => _ = records.remove(&key),
+                    (Err(error), _) => unreadable = Some(error),
+                }
                 Ok(())
-            })?;
+            });
+            if let Some(error) = unreadable {
+                // The key may be a later format's, which the owner's record says even if it
+                // comes after. The next read must meet the key again.
+                journal.begun = None;
+                return read.and_then(|()| journal.owner()).and(Err(error));
+            }
+            read?;
             if awaited.is_none() || journal.owner()?.as_ref() == awaited {
                 return Ok(journal);
             } else if began.elapsed() > TIMEOUT {
@@ -152,8 +158,8 @@ impl Target {
 
 /// Without a value, it removes the key.
 pub(super) fn record(key: &Key, value: Option<&impl Serialize>) -> Result<Outgoing> {
-    let (key, value) =
-        (serde_json::to_string(key).map_err(Error::fatal)?, value.map(serde_json::to_string));
+    let key = serde_json::to_string(key).map_err(Error::fatal)?;
+    let value = value.map(serde_json::to_string);
     Ok(Outgoing {
         key: Some(key),
         value: value.transpose().map_err(Error::fatal)?,

@@ -60,8 +60,8 @@ impl Target {
         else {
             return Ok(false);
         };
-        let (topic, record) =
-            (self.request_topic(), serde_json::to_vec(&(offset, new)).map_err(Error::fatal)?);
+        let topic = self.request_topic();
+        let record = serde_json::to_vec(&(offset, new)).map_err(Error::fatal)?;
         let producer: BaseProducer<_> =
             client::create(&self.plan.cluster, &[], Witness::new(&self.plan.cluster))?;
         let sent = producer

@@ -45,17 +45,15 @@ struct Target {
 impl KafkaLoader {
     /// `source` is what the pipeline reads.
     pub fn new(pipeline: &str, plan: KafkaLoaderPlan, source: Option<KafkaSourcePlan>) -> Self {
-        let (probe, (admin, journal, requests, transactor)) =
-            (Probe::new(plan.cluster.clone()), Default::default());
         Self(Arc::new(Target {
             pipeline: pipeline.to_owned(),
+            probe: Probe::new(plan.cluster.clone()),
             plan,
             source,
-            probe,
-            admin,
-            journal,
-            requests,
-            transactor,
+            admin: Admin::default(),
+            journal: Mutex::default(),
+            requests: Mutex::default(),
+            transactor: Mutex::default(),
         }))
     }
 }

@@ -82,7 +82,7 @@ impl Transactor {
     }
 
     /// Waits until the brokers have all that was sent.
-    pub(super) fn flush(&mut self, patience: Duration) -> Result<()> {
+    fn flush(&mut self, patience: Duration) -> Result<()> {
         let began = Instant::now();
         while self.producer.in_flight_count() > 0 {
             if began.elapsed() > patience {

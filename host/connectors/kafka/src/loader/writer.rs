@@ -96,10 +96,9 @@ fn address(
     let topic = target.topic(&table);
     let limit = target.open_topic(&topic)?;
     for Outgoing { key, value, headers } in &mut messages {
-        value
-            .iter_mut()
-            .filter(|_| !header.is_empty())
-            .for_each(|value| value.insert_str(0, &header));
+        if let Some(value) = value.as_mut().filter(|_| !header.is_empty()) {
+            value.insert_str(0, &header);
+        }
         let texts = key
             .iter()
             .chain(&*value)

@@ -92,11 +92,8 @@ impl<'a> Fetcher<'a> {
 
     /// Fails if they are not coming nearer.
     fn has_reached(&self, ends: &Offsets) -> Result<bool> {
-        match self
-            .tracks
-            .iter()
-            .find(|it| ends.get(&it.partition).is_some_and(|&end| it.next < end))
-        {
+        let is_behind = |it: &&Track| ends.get(&it.partition).is_some_and(|&end| it.next < end);
+        match self.tracks.iter().find(is_behind) {
             Some(track) if self.moved.elapsed() > 3 * TIMEOUT => {
                 Err(Error::transient(format!("Kafka sends nothing of {}", track.name)))
             }

@@ -68,13 +68,12 @@ struct Callbacks(Arc<Member>);
 
 impl Group {
     pub(super) fn new(KafkaSourcePlan { cluster, group, .. }: &KafkaSourcePlan) -> Result<Self> {
-        let (topics, lease, mirror) = Default::default();
         let member = Arc::new(Member {
             name: group.clone(),
             witness: Witness::new(cluster),
-            topics,
-            lease,
-            mirror,
+            topics: Mutex::default(),
+            lease: watch::Sender::default(),
+            mirror: Mutex::default(),
         });
         let settings = [
             ("group.id", &**group),
@@ -86,8 +85,9 @@ impl Group {
             super::REFRESH,
         ];
         let consumer = client::create(cluster, &settings, Callbacks(member.clone()))?;
-        let (closed, (running, ended), span) =
-            (CancellationToken::new(), mpsc::channel(), tracing::Span::current());
+        let closed = CancellationToken::new();
+        let (running, ended) = mpsc::channel();
+        let span = tracing::Span::current();
         let until = closed.clone();
         let attending = std::thread::spawn(move || {
             span.in_scope(|| attend(consumer, &until));

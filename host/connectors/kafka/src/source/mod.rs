@@ -179,8 +179,9 @@ impl Reader for KafkaReader {
         if let Some((_, error)) = topics.unmatched(&all).find(is_needed) {
             return Err(error);
         }
-        let (halt, runtime, watched) =
-            (revoked.child_token(), tokio::runtime::Handle::current(), topics.clone());
+        let halt = revoked.child_token();
+        let runtime = tokio::runtime::Handle::current();
+        let watched = topics.clone();
         let (_halt_when_dropped, known) = (halt.clone().drop_guard(), all.clone());
         let fetching = blocking(move || {
             let ends = assignment.once.then(|| topics.probe.ends(&own)).transpose()?;

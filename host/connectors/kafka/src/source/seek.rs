@@ -50,8 +50,8 @@ impl Topics {
             ("earliest", _) => self.probe.beginnings(&partitions),
             ("latest", _) => self.probe.ends(&partitions),
             (_, Some(offsets)) => {
-                let (beginnings, ends) =
-                    (self.probe.beginnings(&partitions)?, self.probe.ends(&partitions)?);
+                let beginnings = self.probe.beginnings(&partitions)?;
+                let ends = self.probe.ends(&partitions)?;
                 match outside(&offsets, &beginnings, &ends).first() {
                     Some(&it) => Err(Error::invalid(format!(
                         "{it} goes from offset {} to {}",
@@ -75,8 +75,9 @@ impl Topics {
         let lost = outside(offsets, beginnings, &ends);
         let Some(&partition) = lost.first() else { return Ok(()) };
         let next = offsets[partition];
-        let (first, end, Partition { topic, number }) =
-            (beginnings[partition], ends[partition], partition);
+        let first = beginnings[partition];
+        let end = ends[partition];
+        let Partition { topic, number } = partition;
         let cause = match next < first {
             true => format!(
                 "retention has removed offsets {next} to {} of topic {topic}, partition {number}, before they were loaded",

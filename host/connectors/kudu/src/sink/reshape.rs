@@ -40,7 +40,7 @@ pub(super) async fn follow(cluster: &Cluster, plan: &Reshape) -> Result<Reshaped
     let mut outcome = Reshaped::Whole;
     for &index in &plan.retyped {
         let Column { name, ty, .. } = &schema.columns[index];
-        let Some((column, kind)) = typed(&table, name) else { continue };
+        let Some((column, kind)) = table.typed(name) else { continue };
         let is_roomy = ty.widens_to(kind.implied()) || kind == Kind::String && !is_own(&table);
         if kind == Kind::declare(*ty, column.is_key) || kind.takes(*ty) && is_roomy {
             continue;
@@ -63,7 +63,7 @@ pub(super) async fn follow(cluster: &Cluster, plan: &Reshape) -> Result<Reshaped
 pub(super) async fn widen(cluster: &Cluster, schema: &Schema, columns: &[usize]) -> Result<()> {
     let Some(mut table) = cluster.find(&schema.name.table).await? else { return Ok(()) };
     for Column { name, ty, .. } in columns.iter().map(|&index| &schema.columns[index]) {
-        let Some((column, kind)) = typed(&table, name) else { continue };
+        let Some((column, kind)) = table.typed(name) else { continue };
         let grows = match kind {
             _ if column.is_key || kind == Kind::declare(*ty, false) => false,
             Kind::Int8 | Kind::Varchar { .. } | Kind::Binary => false,
@@ -104,7 +104,7 @@ async fn fill(cluster: &Cluster, plan: &Reshape, table: &Description) -> Result<
     let filled =
         plan.filled.iter().map(|(index, text)| (plan.table.columns[*index].clone(), Some(&**text)));
     for (column, value) in Vec::from_iter(blanked.chain(filled)) {
-        let Some((_, kind)) = typed(table, &column.name) else { continue };
+        let Some((_, kind)) = table.typed(&column.name) else { continue };
         let is_replaced =
             |text: &&str| cluster.plan.on_unfit == OnUnfit::Replace && cell::lacks_day(text, kind);
         if let Some(text) = value.filter(is_replaced) {
@@ -163,10 +163,6 @@ async fn start_again(
     warn!("{} is created again, as {change} has changed", table.name);
     cluster.remove(&table.name).await?;
     cluster.complete(&plan.table).await.map(|_| Reshaped::NeedsResync)
-}
-
-fn typed<'a>(table: &'a Description, name: &str) -> Option<(&'a proto::Column, Kind)> {
-    table.column(name).and_then(|column| Some((column, Kind::of(column)?)))
 }
 
 fn is_own(table: &Description) -> bool {

@@ -154,7 +154,7 @@ fn assignment<'a>(
     column: &weir_model::Column,
     value: Option<&'a str>,
 ) -> Result<(String, Cell<'a>)> {
-    let found = table.description.column(&column.name).and_then(|it| Some((it, Kind::of(it)?)));
+    let found = table.description.typed(&column.name);
     let assigned = found.ok_or("it is missing").and_then(|(found, kind)| {
         let cell = match value {
             Some(text) => Cell::parse(text, column.ty, kind)?,

@@ -2,16 +2,13 @@
 
 use weir_formats::mysql::{Declaration, Kind, nearest};
 use weir_model::{Column, Result, Type, Value};
-use weir_sql::{Binding, Dialect, Parameter, Question, Retype, Script, Table};
+use weir_sql::{Binding, Dialect, Locking, Parameter, Question, Rename, Retype, Script, Table};
 
 use super::{MySql, SETTINGS, json};
 use crate::client;
 
 impl Dialect for MySql {
-    const TRANSACTIONAL_DDL: bool = false;
-    const BEGIN: &str = "BEGIN";
-    const FOR_SHARE: &str = " LOCK IN SHARE MODE";
-    const FOR_UPDATE: &str = " FOR UPDATE";
+    const LOCKING: Locking = Locking::Select { for_share: "LOCK IN SHARE MODE" };
     const TABLE_OPTIONS: &str = " ENGINE = InnoDB";
 
     fn ask(question: Question<'_>) -> String {
@@ -58,6 +55,10 @@ impl Dialect for MySql {
 
     fn quote(name: &str) -> String {
         client::quote(name)
+    }
+
+    fn has_transactional_ddl(&self) -> bool {
+        false
     }
 
     fn write_text(text: &str, sql: &mut String) {
@@ -158,11 +159,13 @@ impl Dialect for MySql {
         }
     }
 
-    fn rename(&self, old: &str, new: &str, declared: &str) -> String {
-        match self.connection.server_version() < (8, 0, 0) {
+    fn rename_at_once(&self, renames: &[Rename]) -> Option<String> {
+        let is_old = self.connection.server_version() < (8, 0, 0);
+        let clause = |Rename { old, new, declared }: &Rename| match is_old {
             true => format!("CHANGE {old} {new} {declared}"),
             false => format!("RENAME COLUMN {old} TO {new}"),
-        }
+        };
+        Some(Vec::from_iter(renames.iter().map(clause)).join(", "))
     }
 
     fn retype(&self, existing: &Binding, column: &Column, in_key: bool, shared: bool) -> Retype {
@@ -211,14 +214,7 @@ impl Dialect for MySql {
     }
 
     fn holds(column: &Column, in_key: bool, stored: &Binding) -> bool {
-        let exact =
-            |(_, collation): (_, Option<&str>)| collation.is_some_and(|it| !it.ends_with("_ci"));
-        let merges_keys =
-            in_key && stored.declared.ends_with("_ci") && column.in_mysql().is_some_and(exact);
-        let is_checked =
-            |stored| column.ty == Type::Number && matches!(stored, Type::Decimal { .. });
-        !merges_keys
-            && stored.stored.is_none_or(|it| is_checked(it) || weir_sql::holds(column.ty, it))
+        weir_sql::holds_checked(column, stored.stored, in_key && stored.declared.ends_with("_ci"))
     }
 
     fn upsert(table: &Table) -> String {

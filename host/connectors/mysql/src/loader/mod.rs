@@ -5,13 +5,15 @@ mod infile;
 mod json;
 mod poll;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
 use mysql_async::{Conn, Value, prelude::Queryable};
-use weir_manifest::ServerUrl;
-use weir_model::{Error, ErrorKind, Result};
-use weir_sql::{Connection, Parameter, Row, Scan, Script, SqlLoader, Table, Target, TextRow};
+use weir_manifest::{PollSourcePlan, ServerUrl};
+use weir_model::{Error, ErrorKind, Loader, Result, Source};
+use weir_sql::{
+    Connection, Parameter, Row, Scan, Script, SqlLoader, Table, Target, TextRow, poll::PollSource,
+};
 
 use crate::client;
 
@@ -25,16 +27,19 @@ const EXACT_COLLATIONS: [&str; 2] = ["utf8mb4_0900_bin", "utf8mb4_nopad_bin"];
 const GRANTS: &str =
     "the user needs CREATE, ALTER, DROP, SELECT, INSERT, UPDATE and DELETE on the database";
 
-pub fn loader(url: ServerUrl) -> SqlLoader<Server> {
-    SqlLoader(Server(url))
+pub fn loader(url: ServerUrl) -> Arc<dyn Loader> {
+    Arc::new(SqlLoader(Server(url)))
 }
 
-pub struct Server(ServerUrl);
+pub fn poll(url: ServerUrl, plan: PollSourcePlan) -> Arc<dyn Source> {
+    Arc::new(PollSource::new(Server(url), plan))
+}
+
+pub(crate) struct Server(ServerUrl);
 
 #[async_trait]
 impl Target for Server {
     type Connection = MySql;
-    const MAX_WRITERS: usize = 4;
 
     fn address(&self) -> String {
         self.0.to_string()
@@ -49,7 +54,7 @@ impl Target for Server {
     }
 }
 
-pub struct MySql {
+pub(crate) struct MySql {
     connection: Conn,
     local_infile: bool,
     database: String,

@@ -46,13 +46,13 @@ impl Charset {
                 let unit = |&pair: &[u8; 2]| {
                     if *big_endian { u16::from_be_bytes(pair) } else { u16::from_le_bytes(pair) }
                 };
-                char::decode_utf16(bytes.as_chunks().0.iter().map(unit))
+                let (pairs, []) = bytes.as_chunks() else { return None };
+                char::decode_utf16(pairs.iter().map(unit))
                     .try_for_each(|it| it.ok().map(&mut push))?;
             }
             Self::Utf32 => {
-                bytes
-                    .as_chunks()
-                    .0
+                let (codes, []) = bytes.as_chunks() else { return None };
+                codes
                     .iter()
                     .try_for_each(|&it| char::from_u32(u32::from_be_bytes(it)).map(&mut push))?;
             }
@@ -161,6 +161,12 @@ impl Collations {
         // Under `binary`, a type of text becomes one of bytes.
         let all = rows.iter().filter_map(collation).filter(|it| it.name != "binary").collect();
         Ok(Self { all, of_mysql: !server.numbering.is_mariadb() })
+    }
+
+    #[cfg(test)]
+    pub(super) fn few() -> Self {
+        let collation = |name: &str| Collation { id: 0, name: name.into(), is_default: true };
+        Self { all: ["utf8mb4_bin", "latin1_bin"].map(collation).into(), of_mysql: true }
     }
 
     pub(super) fn named(&self, name: &str) -> Option<&str> {

@@ -1,20 +1,29 @@
 //! Copies the tables of MySQL or MariaDB, and follows its binlog.
 //!
-//! - `server` checks settings and asks where the `log` ends; `position` names points in it.
-//! - `catalog` reads the `tables`' `definition`s, which the log does not carry.
-//! - `follower` cuts the log into segments; `statement` and `alter` read the SQL in it.
-//! - `binlog` decodes row events into columns, and `finder` reads what they leave out.
-//! - `snapshot` weaves copies into the stream, reading them with `select`.
+//! A row goes one way:
+//!
+//! 1. `log` receives its event, and says where transactions begin and end.
+//! 2. `follower` keeps it if its table is followed, and cuts what it has kept into segments.
+//! 3. `decode` turns a segment's events into batches, in parallel with other segments.
+//! 4. `finder` reads any values that the log left out.
+//!
+//! Around that path:
+//!
+//! - `server` checks settings and asks where the log ends; `position` names points in it.
+//! - `catalog` reads the `tables`' `definition`s, which the log does not carry. They then follow
+//!   the SQL in the log, which `statement` and `alter` read as `words`.
+//! - `snapshot` weaves copies into the stream, reading them with `select` under a `watch`.
 
 mod alter;
-mod binlog;
 mod catalog;
 mod charset;
+mod decode;
 mod definition;
 mod finder;
+#[cfg(test)]
+mod fixtures;
 mod follower;
 mod log;
-mod pending;
 mod position;
 mod select;
 mod server;
@@ -30,7 +39,7 @@ use async_trait::async_trait;
 use catalog::Survey;
 use charset::{Charset, Collations};
 use definition::{Definition, Table};
-use finder::Finder;
+use finder::ByKey;
 use follower::Follower;
 use position::Numbering;
 use server::{Server, Status};
@@ -41,7 +50,7 @@ use weir_manifest::{MySqlSourcePlan, Start};
 use weir_model::{
     Assignment, Bookmark, Error, Opened, Outlet, Position, Reader, Rest, Result, Source,
 };
-use weir_snapshot::Snapshot;
+use weir_snapshot::{Finder, Snapshot};
 
 use crate::client;
 
@@ -120,7 +129,7 @@ impl MySqlSource {
         warnings.extend(found.cascades(&mut server).await);
         warnings.extend(end.filters_statements());
         let listed = Some(found.list(&tables, &identity, plan.snapshot));
-        let finder = Arc::new(Finder::new(plan.url.clone(), tables.known.clone()));
+        let finder = Arc::new(Finder::new(ByKey(plan.url.clone()), tables.known.clone()));
         let follower = Follower::connect(&plan.url, start.clone(), tables).await?;
         let reader = Box::new(MySqlReader { server, follower, readers: plan.readers });
         Ok(Opened {

@@ -29,6 +29,7 @@ impl Numbering {
     pub(super) fn is_mariadb(self) -> bool {
         self == Self::Domain
     }
+
     pub(super) fn speller(self) -> fn(&TransactionId) -> String {
         match self {
             Self::Gtid => |id| format!("{}:{}", id.partition, id.number),
@@ -152,13 +153,13 @@ impl Point {
 
     /// Moves on within a file, to an offset of which events hold only the low 32 bits.
     pub(super) fn advance(&mut self, low_bits: u32) {
-        self.number += u64::from(low_bits.wrapping_sub(self.number as u32));
+        self.number = self.number.saturating_add(low_bits.wrapping_sub(self.number as u32).into());
     }
 
     /// Every transaction that begins before this point.
     pub(super) fn position(&self) -> Position {
         let mut position = Position::default();
-        position.insert(&self.base, 0..=self.number - 1);
+        position.insert(&self.base, 0..=self.number.saturating_sub(1));
         position
     }
 
@@ -194,8 +195,9 @@ fn parse_gtids(text: &str) -> Result<Position> {
         let (uuid, parts) = set.split_once(':').ok_or_else(bad)?;
         let uuid = spell_uuid(&format!("{uuid}:1").parse::<Sid<'_>>().map_err(|_| bad())?.uuid());
         let mut partition: Arc<str> = uuid.as_str().into();
-        for part in parts.split(':') {
-            if part.starts_with(|c: char| !c.is_ascii_digit()) {
+        let mut parts = parts.split(':').peekable();
+        while let Some(part) = parts.next() {
+            if is_tag(part) && parts.peek().is_some_and(|next| !is_tag(next)) {
                 partition = format!("{uuid}:{part}").into();
                 continue;
             }
@@ -209,6 +211,13 @@ fn parse_gtids(text: &str) -> Result<Position> {
         }
     }
     Ok(position)
+}
+
+fn is_tag(text: &str) -> bool {
+    const LONGEST: usize = 32;
+    text.len() <= LONGEST
+        && text.starts_with(|c: char| !c.is_ascii_digit())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 fn gtid_sets(position: &Position) -> impl Iterator<Item = String> {
@@ -313,5 +322,56 @@ mod tests {
         let mut point = Point::new("bin.log.000012", (1 << 32) - 10).unwrap();
         point.advance(20);
         assert_eq!(point.to_string(), "bin.log.000012:4294967316");
+    }
+
+    #[test]
+    fn a_slip_in_a_gtid_set_is_not_taken_for_a_tag() {
+        for bad in ["1-5:-7", "1-5: 7", "l-57", "nightly", "a:b:1", "a b:1", "a-b:1"] {
+            assert!(parse_gtids(&format!("{UUID}:{bad}")).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn the_first_and_last_points_do_not_overflow() {
+        assert_eq!(Point::default().position().last(""), Some(0));
+        let mut last = Point::new("binlog.16777215", (1 << OFFSET_BITS) - 1).unwrap();
+        last.advance(20);
+        assert_eq!(last.number, u64::MAX);
+    }
+
+    const WORDS: [&str; 9] =
+        [":", "-", ",", ".", " ", "tag", "16777215", "9223372036854775807", "18446744073709551615"];
+
+    #[test]
+    fn fuzz_gtid_sets() {
+        let mysql = [format!("{UUID}:1-5:7:nightly:2,\n{UUID}:9"), format!("{UUID}:3")];
+        let mariadb = ["0-1-40,0-2-57, 7-1-3", "0-1-5"].map(String::from);
+        for (numbering, seeds) in [(Numbering::Gtid, mysql), (Numbering::Domain, mariadb)] {
+            let known = numbering.parse(&seeds[0], &Position::default()).unwrap();
+            weir_fuzz::fuzz(&seeds, &WORDS, |input| {
+                let Ok(position) = numbering.parse(&String::from_utf8_lossy(input), &known) else {
+                    return "refused".into();
+                };
+                let spelled = numbering.spell(&position);
+                let again = numbering.parse(&spelled, &position).unwrap();
+                assert!(position.covers(&again) && numbering.reaches(&again, &position));
+                request(numbering, &position, &mut String::new()).unwrap();
+                "part".repeat(position.partitions().count())
+            });
+        }
+    }
+
+    #[test]
+    fn fuzz_points() {
+        let seeds = ["binlog.000007:1234", "a:b.c.1:4294967316"];
+        assert!(seeds.iter().all(|it| Point::parse(it).is_some()));
+        weir_fuzz::fuzz(&seeds, &WORDS, |input| {
+            let Some(point) = Point::parse(&String::from_utf8_lossy(input)) else {
+                return "refused".into();
+            };
+            let position = point.position();
+            assert_eq!(Point::parse(&Numbering::Offset.spell(&position)), Some(point));
+            request(Numbering::Offset, &position, &mut String::new()).is_ok().to_string()
+        });
     }
 }

@@ -74,6 +74,9 @@ fn classify(mut words: Words<'_>) -> Statement {
     let xid = |words: Words<'_>| {
         words.rest.iter().take(5).map(Token::to_string).collect::<String>().to_lowercase()
     };
+    while words.take("SET STATEMENT") {
+        while !words.take("FOR") && words.next().is_some() {}
+    }
     let statement = if words.take_any(&["BEGIN", "START TRANSACTION"]) {
         Some(Statement::Begin { xa: false })
     } else if words.take("COMMIT") {
@@ -97,9 +100,6 @@ fn classify(mut words: Words<'_>) -> Statement {
         words.name().map(|table| Statement::Create { table, unless_exists })
     } else if words.take("CREATE OR REPLACE TABLE") {
         words.name().map(|name| Statement::Replace(vec![name]))
-    } else if words.take("SET STATEMENT") {
-        while !words.take("FOR") && words.next().is_some() {}
-        Some(classify(words))
     } else if words.take_any(&["ALTER TABLE", "ALTER ONLINE TABLE"]) {
         words.take("IF EXISTS");
         words.name().map(|table| alter(table, words))
@@ -167,10 +167,10 @@ fn drop_index(mut words: Words<'_>) -> Option<Statement> {
 mod tests {
     use super::{Statement::*, *};
 
-    #[test]
-    fn statements_are_told_apart_behind_comments_and_quotes() {
+    fn samples() -> Vec<(&'static str, Statement)> {
         let name = |table| TableName::new("shop", table);
-        for (sql, expected) in [
+        let word = |text| Token::make_word(text, None);
+        vec![
             ("/* app */ truncate `a``b`", Truncate(name("a`b"))),
             ("TRUNCATE TABLE other.2024_t", Truncate(TableName::new("other", "2024_t"))),
             (
@@ -198,8 +198,34 @@ mod tests {
             ("XA COMMIT X'61',X'',1 ONE PHASE", XaCommit("x'61',x'',1".into())),
             ("SET STATEMENT lock_wait_timeout = 1 FOR TRUNCATE t", Truncate(name("t"))),
             ("GRANT INSERT ON t TO u", Irrelevant),
-        ] {
+            ("DROP INDEX i ON t", Alter(name("t"), ["DROP", "INDEX", "i"].map(word).into())),
+        ]
+    }
+
+    #[test]
+    fn statements_are_told_apart_behind_comments_and_quotes() {
+        for (sql, expected) in samples() {
             assert_eq!(read(sql, "shop"), expected, "{sql}");
         }
+    }
+
+    #[test]
+    fn settings_may_be_nested_to_any_depth() {
+        let sql = "SET STATEMENT a = 1 FOR ".repeat(50_000) + "COMMIT";
+        assert_eq!(read(&sql, "shop"), Commit);
+    }
+
+    #[test]
+    fn fuzz_statements() {
+        let seeds = Vec::from_iter(samples().into_iter().map(|(sql, _)| sql));
+        let mut words = Vec::from_iter(seeds.iter().flat_map(|sql| sql.split_inclusive(' ')));
+        words.extend(["(", ")", "\"", "/*!", "-- ", "#", "@", "é", "EXCHANGE PARTITION "]);
+        weir_fuzz::fuzz(&seeds, &words, |input| {
+            let sql = String::from_utf8_lossy(input);
+            let statement = read(&sql, "shop");
+            assert_eq!(read(&format!("/* a client's note */ {sql}"), "shop"), statement);
+            let kind = String::from_iter(format!("{statement:?}").chars().take(5));
+            kind + &"t".repeat(statement.tables().len().min(8))
+        });
     }
 }

@@ -1,7 +1,7 @@
 //! PostgreSQL's SQL. Every literal is quoted, so the column's own type reads it and none is cast.
 
 use weir_model::{Column, NativeType, Result, Type, Value, text::Civil};
-use weir_sql::{Binding, Dialect, Question, Retype, Script, Substitute, Table};
+use weir_sql::{Binding, Dialect, Locking, Question, Retype, Script, Substitute};
 
 use super::Postgres;
 
@@ -14,9 +14,9 @@ const JSON_NUL: &str = r"\u0000";
 
 impl Dialect for Postgres {
     const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
-    const FOR_SHARE: &str = " FOR SHARE";
-    const FOR_UPDATE: &str = " FOR UPDATE";
-    const MAX_NAME: usize = 63;
+    const LOCKING: Locking = Locking::Select { for_share: "FOR SHARE" };
+    // A ctid is unique only within one partition.
+    const ROW_ID: Option<&str> = Some("tableoid, ctid");
 
     fn ask(question: Question<'_>) -> String {
         let id = |table| format!("{}::regclass", Self::text(&Self::quote(table)));
@@ -62,6 +62,10 @@ impl Dialect for Postgres {
                 Self::text(table)
             ),
         }
+    }
+
+    fn max_name(&self) -> usize {
+        63
     }
 
     fn write_text(text: &str, sql: &mut String) {
@@ -192,7 +196,7 @@ impl Dialect for Postgres {
 
     fn stored_type(declared: &str) -> Option<Type> {
         let (name, numbers) = split_type(declared);
-        let digits = numbers.first().map_or(MAX_DIGITS, |&digits| digits as u8);
+        let digits = numbers.first().map_or(MAX_DIGITS, |&it| it.min(MAX_DIGITS.into()) as u8);
         Some(match (&*name, &numbers[..]) {
             ("boolean", _) => Type::Bool,
             ("smallint", _) => Type::Int16,
@@ -213,10 +217,6 @@ impl Dialect for Postgres {
         })
     }
 
-    fn upsert(table: &Table) -> String {
-        weir_sql::upsert_excluded(table)
-    }
-
     fn equals(column: &Binding) -> (String, &'static str) {
         let cast = match &*column.declared {
             "json" => "::jsonb",
@@ -224,21 +224,6 @@ impl Dialect for Postgres {
             _ => "",
         };
         (format!("{}{cast} = ", column.quoted), "")
-    }
-
-    fn delete_one(
-        table: &Table,
-        script: &mut Script,
-        condition: impl Fn(&mut Script) -> Result<()>,
-    ) -> Result<()> {
-        script.push(&format!(
-            "DELETE FROM {0} WHERE ctid = (SELECT ctid FROM {0} WHERE ",
-            table.quoted
-        ));
-        condition(script)?;
-        // A ctid is unique only within one partition.
-        script.push(" LIMIT 1) AND ");
-        condition(script)
     }
 }
 

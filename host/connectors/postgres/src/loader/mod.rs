@@ -6,12 +6,16 @@ mod copy;
 mod dialect;
 mod poll;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
 use sqlx::{AssertSqlSafe, Connection as _, Executor, PgConnection, Row as _, postgres::PgRow};
-use weir_manifest::{OnUnfit, ServerUrl};
-use weir_model::{ErrorKind, Result, TableName};
-use weir_sql::{Connection, Row, Scan, Script, SqlLoader, Table, Target, TextRow};
+use weir_manifest::{OnUnfit, PollSourcePlan, ServerUrl};
+use weir_model::{ErrorKind, Loader, Result, Source, TableName};
+use weir_sql::{
+    Connection, Row, Scan, Script, SqlLoader, Table, Target, TextRow, poll::PollSource,
+};
 
 use crate::client::{self, classify};
 
@@ -21,11 +25,15 @@ const SETTINGS: [(&str, &str); 2] =
 
 const HOME: &str = "SELECT system_identifier::text, current_database()::text, current_schema()::text FROM pg_control_system()";
 
-pub fn loader(url: ServerUrl, on_unfit: OnUnfit) -> SqlLoader<Server> {
-    SqlLoader(Server { url, on_unfit })
+pub fn loader(url: ServerUrl, on_unfit: OnUnfit) -> Arc<dyn Loader> {
+    Arc::new(SqlLoader(Server { url, on_unfit }))
 }
 
-pub struct Server {
+pub fn poll(url: ServerUrl, plan: PollSourcePlan) -> Arc<dyn Source> {
+    Arc::new(PollSource::new(Server { url, on_unfit: OnUnfit::default() }, plan))
+}
+
+pub(crate) struct Server {
     url: ServerUrl,
     on_unfit: OnUnfit,
 }
@@ -33,7 +41,6 @@ pub struct Server {
 #[async_trait]
 impl Target for Server {
     type Connection = Postgres;
-    const MAX_WRITERS: usize = 4;
 
     fn address(&self) -> String {
         self.url.to_string()
@@ -55,7 +62,7 @@ impl Target for Server {
     }
 }
 
-pub struct Postgres {
+pub(crate) struct Postgres {
     connection: PgConnection,
     /// As [`HOME`] gives it.
     home: Option<[String; 3]>,

@@ -10,6 +10,8 @@ mod catalog;
 mod definition;
 mod finder;
 mod follower;
+#[cfg(test)]
+mod fuzz;
 mod layout;
 mod log;
 mod memo;
@@ -18,6 +20,8 @@ mod select;
 mod server;
 mod slot;
 mod snapshot;
+#[cfg(test)]
+mod stored_tests;
 mod survey;
 mod value;
 mod visibility;
@@ -30,7 +34,7 @@ use std::{
 
 use async_trait::async_trait;
 use definition::{Definition, Table};
-use finder::Finder;
+use finder::ByKey;
 use follower::{Follower, Outset};
 use log::{Log, Lsn, Wire};
 use memo::Memo;
@@ -47,7 +51,7 @@ use weir_model::{
     Assignment, Bookmark, Conditions, Error, Opened, Outlet, Position, Reader, Rest, Result,
     Source, SourceTable,
 };
-use weir_snapshot::Snapshot;
+use weir_snapshot::{Finder, Snapshot};
 
 /// How long a run that has ended waits for the slot to move.
 const SETTLING: Duration = Duration::from_secs(2);
@@ -226,9 +230,8 @@ impl PostgresSource {
         });
         let (listed, dropped) = (Some(listed.collect()), memo.dropped.iter().cloned().collect());
         let (bookmark, unseen) = (Bookmark::new(start.position(), memo.write()?), Arc::default());
-        let (url, connection) = (plan.url.clone(), Mutex::default());
-        let finder =
-            Finder { url, tables: tables.clone(), unseen: Arc::clone(&unseen), connection };
+        let by_key = ByKey { url: plan.url.clone(), unseen: Arc::clone(&unseen) };
+        let finder = Finder::new(by_key, tables.clone());
         let link = match parked {
             Some((_, log)) => log.map_or(Link::None, Link::Parked),
             None if is_owner || from.is_some() => Link::Fresh(wire),

@@ -138,6 +138,7 @@ mod tests {
             ("time(3) without time zone", "24:00:00", "24:00:00.000"),
             ("timestamp(0) without time zone", "2024-02-29 23:59:58", "2024-02-29T23:59:58"),
             ("timestamp with time zone", "2024-02-29 23:59:58.5+00", "2024-02-29T23:59:58.500000Z"),
+            ("time(255) without time zone", "12:00:00.5", "12:00:00.500000"),
             ("timestamp with time zone", "-infinity", "-infinity"),
             ("timestamp with time zone", "0044-03-15 12:00:00+00 BC", "0044-03-15 12:00:00+00 BC"),
             ("timestamp with time zone", "12345-01-01 00:00:00+00", "12345-01-01 00:00:00+00"),

@@ -68,8 +68,8 @@ impl Library {
         let Some(application) = instances.first().map(|it| it.service.name.clone()) else {
             return Ok(());
         };
-        let (mut known, mut kept) =
-            (self.descriptions.remove(&application).unwrap_or_default(), BTreeMap::new());
+        let mut known = self.descriptions.remove(&application).unwrap_or_default();
+        let mut kept = BTreeMap::new();
         for Instance { metadata, .. } in instances {
             let Some(revision) = metadata.get(REVISION).cloned() else { continue };
             if !kept.contains_key(&revision) {

@@ -120,6 +120,27 @@ mod tests {
     }
 
     #[test]
+    fn fuzz_a_url_is_refused_or_means_the_same_once_printed() {
+        let urls = [
+            "dubbo://10.0.0.1:20880/a.B?version=1&default.group=g&weight=1.5&timestamp=17&anyhost",
+            "tri://[2001:db8::21]:50051/x/é?disabled=true&dynamic=false&methods=a,b&k=%2C +",
+        ];
+        let seeds = urls.map(escape);
+        assert!(seeds.iter().all(|it| parse("a.B", it.clone()).is_ok()));
+        let words = ["%3A", "%2F", "%3F", "%26", "%3D", "%40", "%", "%FF", "path", "NaN", "65536"];
+        weir_fuzz::fuzz(&seeds, &words, |input| {
+            let leaf = String::from_utf8_lossy(input).into_owned();
+            let host = host(&leaf);
+            let Ok(Entry { instance, .. }) = parse("a.B", leaf) else {
+                return format!("refused {}", host.is_some());
+            };
+            let Ok(printed) = print("a.B", &instance) else { return "unprintable".into() };
+            assert_eq!(parse("a.B", printed).unwrap().instance, instance);
+            format!("{} {}", instance.enabled, instance.ephemeral)
+        });
+    }
+
+    #[test]
     fn a_url_comes_back_as_it_was() {
         for seed in 0..1000 {
             let mut rng = fastrand::Rng::with_seed(seed);

@@ -1,7 +1,7 @@
 //! What `verify` sees of a registry: this pipeline's copies, and what it would make of a row.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -30,10 +30,8 @@ impl Inspection {
         let read = async || {
             let (connection, mut folders) = (shared.visit().await?, HashMap::new());
             protocol::survey(&*connection, |folder, listing| {
-                let (spots, keeps_twins) = (
-                    Occupants::of(listing.entries, &shared.marks),
-                    connection.keeps_twins(&folder),
-                );
+                let spots = Occupants::of(listing.entries, &shared.marks);
+                let keeps_twins = connection.keeps_twins(&folder);
                 folders.insert(folder, Folder { spots, keeps_twins });
             })
             .await?;
@@ -70,8 +68,9 @@ impl Inspection {
                 spots.get(&copy.spot()).is_some_and(|it| it.exclude(copy, *keeps_twins))
             })
         };
-        let (mut instances, mut changes, mut seen) =
-            (Vec::new(), Vec::new(), std::collections::HashSet::new());
+        let mut instances = Vec::new();
+        let mut changes = Vec::new();
+        let mut seen = HashSet::new();
         for (change, image) in
             batch.changes.iter().flat_map(|it| it.images().map(move |image| (it, image)))
         {

@@ -102,14 +102,13 @@ impl Copies {
         let record =
             RecordFile::new(&weir_keeper::stem(state, pipeline, &address(&plan)), source.short());
         let sources = record.read().map(|it| it.sources).unwrap_or_default();
-        let (withdrawal, is_settled, needs_survey, failure, shortfall) = Default::default();
         let board = Board {
             wanted: Wanted::new(plan.guard),
-            withdrawal,
-            is_settled,
-            needs_survey,
-            failure,
-            shortfall,
+            withdrawal: None,
+            is_settled: false,
+            needs_survey: false,
+            failure: None,
+            shortfall: None,
         };
         let shared = Shared {
             pipeline: pipeline.to_owned(),

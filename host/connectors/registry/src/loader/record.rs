@@ -66,10 +66,9 @@ impl RecordFile {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Record::default()),
             text => text.map_err(|error| self.unusable(error))?,
         };
-        match serde_json::from_slice(&text).map_err(|error| self.unusable(error.into()))? {
-            record @ Record { format: FORMAT, .. } => Ok(record),
-            Record { format, .. } => Err(Error::other_format(format)),
-        }
+        Error::refuse_later_format(&text, FORMAT.into())
+            .map_err(|it| it.within(format_args!("cannot use {}", self.path.display())))?;
+        serde_json::from_slice(&text).map_err(|error| self.unusable(error.into()))
     }
 
     pub(crate) fn amend(&self, amend: impl FnOnce(&mut Record)) -> Result<()> {

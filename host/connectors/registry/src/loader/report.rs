@@ -31,15 +31,14 @@ pub(super) struct Report {
 
 impl Report {
     pub(super) fn new(conditions: Conditions, registry: &Registry) -> Self {
-        let (failing, failure, logged, refusals, held_leftovers) = Default::default();
         Self {
             conditions,
             registry: registry.to_string(),
-            failing,
-            failure,
-            logged,
-            refusals,
-            held_leftovers,
+            failing: HashMap::new(),
+            failure: None,
+            logged: None,
+            refusals: BTreeMap::new(),
+            held_leftovers: None,
         }
     }
 

@@ -31,8 +31,8 @@ impl CopySink {
     fn steps(&self, batch: &Batch, is_copy: bool, steps: &mut Vec<Step>) -> Result<()> {
         let columns = Columns::of(&batch.schema)?;
         let read = |image: u32| -> Result<_> {
-            let (instance, identity) =
-                (columns.read(&batch.rows, image)?, batch.rows.identity(image, &batch.schema.key));
+            let instance = columns.read(&batch.rows, image)?;
+            let identity = batch.rows.identity(image, &batch.schema.key);
             Ok((
                 Key { folder: self.shared.folder(&instance), identity: identity.as_slice().into() },
                 instance,

@@ -45,8 +45,8 @@ pub(super) async fn run(shared: Arc<Shared>, conditions: Conditions) {
         failures: 0,
     };
     loop {
-        let ((sender, notices), role) =
-            (Notices::new(), Role::Holder(steward.shared.pipeline.clone()));
+        let (sender, notices) = Notices::new();
+        let role = Role::Holder(steward.shared.pipeline.clone());
         let error = match steward.shared.protocol.connect(role, sender.clone()).await {
             Ok(connection) => steward.serve(connection, notices).await,
             Err(error) => error,
@@ -175,8 +175,9 @@ impl Steward {
             && (is_whole || self.retirement.is_some())
         {
             (schedule.needs_survey, schedule.is_surveying) = (false, true);
-            let (shared, connection, delay) =
-                (self.shared.clone(), connection.clone(), self.delay());
+            let shared = self.shared.clone();
+            let connection = connection.clone();
+            let delay = self.delay();
             self.work.spawn(async move {
                 sleep(delay).await;
                 Done::Survey(survey(&shared, &*connection).await)

@@ -60,8 +60,8 @@ impl Channel {
     pub(super) async fn open(authority: String) -> Result<Self, Failure> {
         let socket = TcpStream::connect(&authority).await?;
         socket.set_nodelay(true)?;
-        let (client_ip, mut builder) =
-            (socket.local_addr()?.ip().to_string(), h2::client::Builder::new());
+        let client_ip = socket.local_addr()?.ip().to_string();
+        let mut builder = h2::client::Builder::new();
         builder.initial_window_size(WINDOW).initial_connection_window_size(WINDOW);
         let (requests, connection) = builder.handshake(socket).await?;
         Ok(Self {

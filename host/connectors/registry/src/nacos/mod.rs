@@ -57,8 +57,8 @@ impl Protocol for Nacos {
     }
 
     async fn connect(&self, role: Role, notices: Notices) -> Result<Arc<dyn Connection>> {
-        let (link, slots) =
-            (Arc::new(Link::open(&self.0, notices.clone()).await?), Slots::default());
+        let link = Arc::new(Link::open(&self.0, notices.clone()).await?);
+        let slots = Slots::default();
         let task = match role {
             Role::Watcher => Some(tokio::spawn(async move {
                 loop {

@@ -40,8 +40,8 @@ impl Slots {
             accepted.push(if is_old { Some(copy) } else { found.get(&copy.spot()).copied() });
             new.extend((!is_old).then_some(nth));
         }
-        let (mut suspects, mut refused) =
-            (Vec::from_iter((!new.is_empty()).then_some(&new[..])), Vec::new());
+        let mut suspects = Vec::from_iter((!new.is_empty()).then_some(&new[..]));
+        let mut refused = Vec::new();
         while let Some(suspect) = suspects.pop() {
             let mut tried = accepted.clone();
             suspect.iter().for_each(|&nth| tried[nth] = Some(&edit.copies[nth].0));
@@ -57,8 +57,8 @@ impl Slots {
                 (Err(_), _) => suspects.extend(<[_; 2]>::from(suspect.split_at(suspect.len() / 2))),
             }
         }
-        let (accepted, held) =
-            (Vec::from_iter(accepted.into_iter().flatten()), lock(&self.0).get(folder).copied());
+        let accepted = Vec::from_iter(accepted.into_iter().flatten());
+        let held = lock(&self.0).get(folder).copied();
         if held != (!accepted.is_empty()).then(|| Some(digest(&accepted))) {
             self.fill(link, folder, &accepted).await?;
         }

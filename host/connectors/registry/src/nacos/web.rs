@@ -135,8 +135,8 @@ impl Web {
 
     pub(super) async fn set_metadata(&self, instance: &Instance) -> Result<()> {
         let Instance { service: Service { namespace, group, name }, cluster, ip, .. } = instance;
-        let (port, token) =
-            (instance.port.to_string(), self.token(None).await?.unwrap_or_default());
+        let port = instance.port.to_string();
+        let token = self.token(None).await?.unwrap_or_default();
         let metadata = serde_json::to_string(&instance.metadata).unwrap_or_default();
         let form = &[
             ("namespaceId", &**namespace),

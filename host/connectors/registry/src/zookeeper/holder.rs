@@ -59,13 +59,13 @@ impl Holder {
         let holders =
             BTreeSet::from_iter(self.presence.children(HOLDERS, || Notice::Stirred).await?);
         // A peer may have taken a node from this session, so any change among them voids what is known.
-        let (company, owned) =
-            (FixedState::default().hash_one(&holders), lock(&self.owned).remove(directory));
+        let company = FixedState::default().hash_one(&holders);
+        let owned = lock(&self.owned).remove(directory);
         let owned = owned.filter(|it| it.0 == company).unwrap_or_default().1;
         let folder = Folder { session, layout, directory, holders };
         let hold = async |(copy, state): &(Instance, State)| {
-            let ((name, data), is_right) =
-                (layout.print(copy).map_err(Error::fatal)?, *state == State::Right);
+            let (name, data) = layout.print(copy).map_err(Error::fatal)?;
+            let is_right = *state == State::Right;
             let is_owned = is_right && owned.contains(&copy.digest())
                 || folder.hold(copy, &name, &data, is_right).await?;
             Ok((name, is_owned.then(|| copy.digest())))

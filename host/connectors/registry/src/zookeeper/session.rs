@@ -53,12 +53,12 @@ impl Session {
             connector =
                 connector.with_auth("digest", format!("{user}:{}", password.expose()).as_bytes());
         }
-        let (name, chroot) =
-            (registry.to_string(), registry.servers[0].path().trim_end_matches('/'));
+        let name = registry.to_string();
+        let chroot = registry.servers[0].path().trim_end_matches('/');
         let cluster = registry.hosts() + chroot;
         let client = within(&name, "", connector.with_fail_eagerly().connect(&cluster)).await?;
-        let (client, ended) =
-            (client.map_err(|error| failure(&name, "", &error))?, CancellationToken::new());
+        let client = client.map_err(|error| failure(&name, "", &error))?;
+        let ended = CancellationToken::new();
         let (mut states, told, lost) = (client.state_watcher(), notices.clone(), name.clone());
         tokio::spawn(ended.clone().run_until_cancelled_owned(async move {
             loop {

@@ -38,12 +38,12 @@ impl Kv {
         };
         let namespaces = match std::fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Arc::default(),
-            text => match serde_json::from_slice(&text.map_err(|it| unusable(&it))?)
-                .map_err(|it| unusable(&it))?
-            {
-                Stored { format: None | Some(FORMAT), config_table } => config_table,
-                Stored { format: Some(format), .. } => return Err(Error::other_format(format)),
-            },
+            Err(error) => return Err(unusable(&error)),
+            Ok(text) => {
+                Error::refuse_later_format(&text, FORMAT.into())
+                    .map_err(|it| it.within(format_args!("cannot read {}", path.display())))?;
+                serde_json::from_slice::<Stored>(&text).map_err(|it| unusable(&it))?.config_table
+            }
         };
         Ok(Self { namespaces: watch::Sender::new(namespaces), path: Arc::new(Mutex::new(path)) })
     }

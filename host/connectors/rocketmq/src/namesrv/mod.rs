@@ -3,6 +3,8 @@
 //! `server` keeps the connections, and `requests` answers each from the route `tables`, the `kv`
 //! and the `settings`. None of that waits for the pipeline, which only looks at the tables.
 
+#[cfg(test)]
+mod fuzz;
 mod kv;
 mod registration;
 mod requests;
@@ -63,6 +65,11 @@ struct State {
 }
 
 impl State {
+    fn open(plan: NameServerPlan, kv: PathBuf) -> Result<Self> {
+        let tables = RwLock::new(Tables::new(Settings::of(&plan)?));
+        Ok(Self { tables, kv: Kv::open(kv)?, plan, changes: watch::Sender::new(()) })
+    }
+
     fn read(&self) -> RwLockReadGuard<'_, Tables> {
         self.tables.read().unwrap_or_else(PoisonError::into_inner)
     }
@@ -85,14 +92,7 @@ impl Observable for NameServer {
 
     async fn attend(&self, _: &Conditions) -> Result<()> {
         let start = async || {
-            let (tables, kv) =
-                (RwLock::new(Tables::new(Settings::of(&self.plan)?)), Kv::open(self.path.clone())?);
-            let state = Arc::new(State {
-                tables,
-                kv,
-                plan: self.plan.clone(),
-                changes: watch::Sender::new(()),
-            });
+            let state = Arc::new(State::open(self.plan.clone(), self.path.clone())?);
             Ok::<_, Error>((state.clone(), server::start(state).await?))
         };
         self.running.get_or_try_init(start).await.map(drop)

@@ -120,8 +120,8 @@ impl Request<'_> {
             ask::HEARTBEAT => _ = tables.renew(&self.place()?),
             ask::UNREGISTER_BROKER => tables.unregister(&self.place()?, self.field("brokerName")?),
             ask::DATA_VERSION => {
-                let (given, known) =
-                    (json::read::<DataVersion>(&command.body)?, tables.renew(&self.place()?));
+                let given = json::read::<DataVersion>(&command.body)?;
+                let known = tables.renew(&self.place()?);
                 let body = known.as_ref().map(json::write).unwrap_or_default();
                 return Ok(done().with("changed", known != Some(given)).carrying(body));
             }
@@ -144,7 +144,7 @@ impl Request<'_> {
             ask::REGISTER_TOPIC if command.body.is_empty() => {}
             ask::REGISTER_TOPIC => {
                 tables.register_topic(
-                    &self.field("topic")?.to_owned(),
+                    self.field("topic")?,
                     json::read::<Queues>(&command.body)?.queue_datas,
                 )?;
             }

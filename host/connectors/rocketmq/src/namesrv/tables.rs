@@ -69,7 +69,7 @@ impl Tables {
         if self.live.len() >= MAX_BROKERS && !self.live.contains_key(&place) {
             return Err(format!("the name server has {MAX_BROKERS} brokers, which is its limit"));
         }
-        self.require_room(topics.topic_config_table.keys())?;
+        self.require_room(topics.topic_config_table.keys().map(String::as_str))?;
         let holder =
             self.brokers.get(&broker.name).and_then(|it| it.broker_addrs.get(&broker.id)).cloned();
         let rival = holder.as_ref().filter(|it| **it != broker.address);
@@ -147,7 +147,7 @@ impl Tables {
     /// Stops at a broker that is not known, and then adds no topic that is new.
     pub(super) fn register_topic(
         &mut self,
-        topic: &String,
+        topic: &str,
         queues: Vec<QueueData>,
     ) -> Result<(), String> {
         self.require_room([topic].into_iter())?;
@@ -157,20 +157,19 @@ impl Tables {
             queues
                 .into_iter()
                 .take(known)
-                .for_each(|queues| self.put_queues(topic.clone(), queues, true));
+                .for_each(|queues| self.put_queues(topic.to_owned(), queues, true));
         }
         Ok(())
     }
 
-    fn require_room<'a>(&self, topics: impl Iterator<Item = &'a String>) -> Result<(), String> {
-        match self.topics.len() + topics.filter(|it| !self.topics.contains_key(*it)).count()
-            > MAX_TOPICS
-        {
-            true => Err(format!(
+    fn require_room<'a>(&self, topics: impl Iterator<Item = &'a str>) -> Result<(), String> {
+        let new = topics.filter(|it| !self.topics.contains_key(*it)).count();
+        if self.topics.len() + new > MAX_TOPICS {
+            return Err(format!(
                 "the name server would have over {MAX_TOPICS} topics, which is its limit"
-            )),
-            false => Ok(()),
+            ));
         }
+        Ok(())
     }
 
     fn put_queues(&mut self, topic: String, queues: QueueData, replaces: bool) {

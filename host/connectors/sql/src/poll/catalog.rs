@@ -101,19 +101,11 @@ async fn describe<C: Pollable>(
         .help("declare it as an integer or as text, or choose another `cursor` or `key`"));
     }
     let leads = |index: &&[TextRow]| index[0][1] == schema.columns[cursor].name;
+    let quoted = format!("{} {ALIAS}", C::qualified(&name));
     Ok(Polled {
         has_index: is_view || indexes.iter().any(leads),
         version: version(&schema, &columns, cursor),
-        table: Table {
-            name: name.to_string(),
-            quoted: format!("{} {ALIAS}", C::qualified(&name)),
-            schema: Arc::new(schema),
-            columns,
-            other_unique: false,
-            rival_keys: Vec::new(),
-            tied: false,
-            foldable: false,
-        },
+        table: Table::new(Arc::new(schema), name.to_string(), quoted, columns),
         cursor,
         order,
         estimated_rows,

@@ -17,6 +17,10 @@
 //! **Few rows come twice.** A pass leaves out what the one before it read, by digests. Those and the
 //! marks are committed with the rows. To forget a digest costs only a repeat, which is an upsert.
 //!
+//! A digest tells what a pass read, and not what a copy has sent since. So if a row goes from A to B
+//! and back at one cursor value, and only a copy reads B, the target keeps B until the next resync.
+//! To forget the digests after each page would mend that, but send the whole window again each time.
+//!
 //! A delete leaves nothing to read, and neither does a write that breaks the premise. So from time
 //! to time the source reports a gap, and the engine resyncs.
 //!

@@ -102,7 +102,7 @@ impl<T: Target<Connection: Pollable>> PollReader<T> {
                 return Ok(Rest::None);
             }
             sleep_until(self.next_round).await;
-            if self.is_resync_due()
+            if self.database.is_resync_due(&self.poller)
                 || Instant::now() >= self.next_look && self.have_tables_changed().await?
             {
                 return Ok(Rest::AfterReopening);
@@ -174,10 +174,6 @@ impl<T: Target<Connection: Pollable>> PollReader<T> {
 
     async fn send(&mut self, events: Vec<Event>, post: Post<'_>) -> Result<()> {
         self.poller.deliver(Decoded { origin: Origin::of_copy(), events }, post).await
-    }
-
-    fn is_resync_due(&self) -> bool {
-        self.database.is_resync_due(&self.poller)
     }
 
     async fn have_tables_changed(&mut self) -> Result<bool> {

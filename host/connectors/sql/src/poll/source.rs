@@ -17,7 +17,7 @@ use super::{
     reader::PollReader,
     watch::Watch,
 };
-use crate::{CONNECT_TIMEOUT, Connection, Target};
+use crate::{Connection, Target};
 
 pub struct PollSource<T>(Arc<Database<T>>);
 
@@ -132,11 +132,8 @@ impl<T: Target<Connection: Pollable>> Database<T> {
             let mut connection = self.target.connect(false).await?;
             connection.read_only().await.map(|()| connection)
         };
-        let connected = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await;
-        connected.unwrap_or_else(|_| Err(Error::transient("no answer in 10 s"))).map_err(|error| {
-            let error = error.within(format_args!("cannot open {}", self.target.address()));
-            error.help("check the source's address, and that it is up")
-        })
+        let connected = crate::open(&self.target, connecting).await;
+        connected.map_err(|error| error.help("check the source's address, and that it is up"))
     }
 
     pub(super) fn is_resync_due(&self, Poller { memo, clock, .. }: &Poller<T::Connection>) -> bool {

@@ -87,6 +87,13 @@ impl<C: Connection> SqlWriter<C> {
         Ok(&mut self.script)
     }
 
+    /// The connection, once it has had the script, for rows of `table` that go by another way.
+    async fn connection_for(&mut self, table: &Table) -> Result<&mut C> {
+        self.script_for(table).await?;
+        self.flush().await?;
+        Ok(&mut self.connection)
+    }
+
     async fn flush(&mut self) -> Result<Vec<TextRow>> {
         let tables = Vec::from_iter(std::mem::take(&mut self.scripted));
         if self.script.sql.is_empty() {
@@ -141,30 +148,25 @@ impl<C: Connection> SqlWriter<C> {
         if rows.len() >= BULK_ROWS && self.connection.can_replace(table) {
             self.begin();
             self.flush().await?;
-            let replaced = self.connection.replace(table, &mut rows).await;
-            replaced.map_err(|error| loading(std::slice::from_ref(&table.name), error))?;
+            self.connection.replace(table, &mut rows).await.map_err(loading_into(table))?;
+        }
+        if C::BINDS_ARRAYS && !rows.is_empty() {
+            let connection = self.connection_for(table).await?;
+            return connection.put(table, rows).await.map_err(loading_into(table));
         }
         while !rows.is_empty() {
-            let script = self.script_for(table).await?;
-            if C::BINDS_ARRAYS {
-                self.flush().await?;
-                let put = self.connection.put(table, rows).await;
-                return put.map_err(|error| loading(std::slice::from_ref(&table.name), error));
-            }
-            script.write::<C>(table, &mut rows)?;
+            self.script_for(table).await?.write::<C>(table, &mut rows)?;
         }
         Ok(())
     }
 
     async fn delete(&mut self, table: &Table, mut rows: &[Row<'_>]) -> Result<()> {
+        if C::BINDS_ARRAYS && !rows.is_empty() {
+            let connection = self.connection_for(table).await?;
+            return connection.delete(table, rows).await.map_err(loading_into(table));
+        }
         while !rows.is_empty() {
-            let script = self.script_for(table).await?;
-            if C::BINDS_ARRAYS {
-                self.flush().await?;
-                let deleted = self.connection.delete(table, rows).await;
-                return deleted.map_err(|error| loading(std::slice::from_ref(&table.name), error));
-            }
-            script.delete::<C>(table, &mut rows)?;
+            self.script_for(table).await?.delete::<C>(table, &mut rows)?;
         }
         Ok(())
     }
@@ -175,9 +177,7 @@ impl<C: Connection> SqlWriter<C> {
         }
         self.script_for(table).await?.statement("SAVEPOINT appending");
         self.flush().await?;
-        let appended = self.connection.append(table, rows).await;
-        let appended =
-            appended.map_err(|error| loading(std::slice::from_ref(&table.name), error))?;
+        let appended = self.connection.append(table, rows).await.map_err(loading_into(table))?;
         if !appended {
             self.script.statement("ROLLBACK TO SAVEPOINT appending");
         }
@@ -315,6 +315,10 @@ impl<C: Connection> Writer for SqlWriter<C> {
         }
         Ok(())
     }
+}
+
+fn loading_into(table: &Table) -> impl FnOnce(Error) -> Error {
+    move |error| loading(std::slice::from_ref(&table.name), error)
 }
 
 fn loading(tables: &[String], error: Error) -> Error {

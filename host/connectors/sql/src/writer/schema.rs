@@ -2,17 +2,26 @@
 
 use std::sync::Arc;
 
-use tracing::info;
+use tracing::{info, warn};
 use weir_model::{
-    Entries, Error, Layout, Reshape, Reshaped, Result, Schema, Type, Typing, Value, Writer,
+    Column, Entries, Error, Layout, Reshape, Reshaped, Result, Schema, Type, Typing, Value, Writer,
 };
 
 use super::SqlWriter;
 use crate::{
-    Binding, Connection, Question, Retype, Script, Table, bookkeeping,
+    Binding, Connection, Question, Retype, Script, Substitute, Table, bookkeeping,
     catalog::{self, Catalog},
     reshape::{self, Reshaper},
 };
+
+/// A column that can take its new type with no loss.
+struct Narrow<'a> {
+    column: &'a Column,
+    existing: Binding,
+    /// The new type, in the target's words.
+    declared: String,
+    retype: Retype,
+}
 
 impl<C: Connection> SqlWriter<C> {
     /// A claim takes the same lock, so none can come between the check of the epoch and the DDL.
@@ -57,12 +66,28 @@ impl<C: Connection> SqlWriter<C> {
             );
             self.script_for(&table).await?.statement(&sql);
         }
-        for (column, value) in &plan.filled {
+        for (column, default) in &plan.filled {
+            let Some(value) = self.fit_default(&table, *column, default) else { continue };
             let script = self.script_for(&table).await?;
-            fill::<C>(&table, *column, value, script)?;
+            fill::<C>(&table, *column, &value, script)?;
             script.statement(&format!(" WHERE {}", table.within::<C>(&plan.scope)?));
         }
         Ok(outcome)
+    }
+
+    /// What older rows get for a new column's default, as any row would. `None` for NULL.
+    fn fit_default(&self, table: &Table, column: usize, default: &str) -> Option<String> {
+        let may_replace = self.substitutions.is_some() && !table.schema.key.contains(&column);
+        match C::substitute(&table.columns[column], default).filter(|_| may_replace) {
+            Some(Substitute { text, how_and_why }) => {
+                let (table, column) = (&table.name, &table.schema.columns[column].name);
+                warn!(
+                    "the older rows' values in column `{column}` of {table} were replaced {how_and_why}"
+                );
+                text
+            }
+            None => Some(default.to_owned()),
+        }
     }
 
     pub(super) async fn grow(&mut self, schema: &Arc<Schema>, columns: &[usize]) -> Result<()> {
@@ -78,44 +103,8 @@ impl<C: Connection> SqlWriter<C> {
         }
         let bound = Vec::from_iter(self.tables.keys().cloned());
         let widen = async |writer: &mut Self| {
-            for (existing, declared, retype) in
-                writer.narrow_columns(&name, schema, columns).await?
-            {
-                info!(
-                    "column {} of {name} goes from {} to {declared}",
-                    existing.quoted, existing.declared
-                );
-                match retype {
-                    Retype::By(clause) => {
-                        _ = writer
-                            .connection
-                            .query(format!("ALTER TABLE {} {clause}", C::quote(&name)))
-                            .await?
-                    }
-                    _ if writer.catalog.is_tied(&name) => {
-                        return Err(Error::misconfigured("it has foreign keys"));
-                    }
-                    _ => writer.connection.rebuild(&name, &existing, &declared).await?,
-                }
-                let index = columns.iter().find(|&&it| {
-                    C::quote(&schema.columns[it].name).eq_ignore_ascii_case(&existing.quoted)
-                });
-                let is_now_text = index.is_some_and(|&it| {
-                    (schema.columns[it].ty, schema.columns[it].typing)
-                        == (Type::Text, Typing::Inferred)
-                });
-                // The padding was the column's, and no part of any value.
-                if is_now_text && matches!(existing.stored, Some(Type::Decimal { scale: 1.., .. }))
-                {
-                    let (table, column) = (C::quote(&name), &existing.quoted);
-                    // Databases agree only on how to trim spaces.
-                    let trim = |text: &str, end: char| {
-                        format!("REPLACE(RTRIM(REPLACE({text}, '{end}', ' ')), ' ', '{end}')")
-                    };
-                    let trim =
-                        format!("UPDATE {table} SET {column} = {}", trim(&trim(column, '0'), '.'));
-                    writer.connection.query(trim).await?;
-                }
+            for narrow in writer.narrow_columns(&name, schema, columns).await? {
+                writer.widen_column(&name, narrow).await?;
             }
             Ok(())
         };
@@ -127,15 +116,40 @@ impl<C: Connection> SqlWriter<C> {
         Ok(())
     }
 
-    /// Those that can take their new types with no loss, each with its new declaration.
-    async fn narrow_columns(
+    async fn widen_column(&mut self, name: &str, narrow: Narrow<'_>) -> Result<()> {
+        let Narrow { column, existing, declared, retype } = narrow;
+        let (table, quoted) = (C::quote(name), &existing.quoted);
+        info!("column {quoted} of {name} goes from {} to {declared}", existing.declared);
+        match retype {
+            Retype::By(clause) => {
+                self.connection.query(format!("ALTER TABLE {table} {clause}")).await?;
+            }
+            _ if self.catalog.is_tied(name) => {
+                return Err(Error::misconfigured("it has foreign keys"));
+            }
+            _ => self.connection.rebuild(name, &existing, &declared).await?,
+        }
+        // The padding was the column's, and no part of any value.
+        let is_now_text = (column.ty, column.typing) == (Type::Text, Typing::Inferred);
+        if is_now_text && matches!(existing.stored, Some(Type::Decimal { scale: 1.., .. })) {
+            // Databases agree only on how to trim spaces.
+            let trim = |text: &str, end: char| {
+                format!("REPLACE(RTRIM(REPLACE({text}, '{end}', ' ')), ' ', '{end}')")
+            };
+            let trimmed = trim(&trim(quoted, '0'), '.');
+            self.connection.query(format!("UPDATE {table} SET {quoted} = {trimmed}")).await?;
+        }
+        Ok(())
+    }
+
+    async fn narrow_columns<'a>(
         &mut self,
         table: &str,
-        schema: &Schema,
+        schema: &'a Schema,
         columns: &[usize],
-    ) -> Result<Vec<(Binding, String, Retype)>> {
+    ) -> Result<Vec<Narrow<'a>>> {
         let mut narrow = Vec::new();
-        for described in self.connection.query(C::ask(Question::Columns(table))).await? {
+        for described in catalog::ask(&mut self.connection, Question::Columns(table)).await? {
             let Some(index) = schema.find(&described[0]).filter(|it| columns.contains(it)) else {
                 continue;
             };
@@ -160,8 +174,10 @@ impl<C: Connection> SqlWriter<C> {
                 Some(Type::Text) => self.connection.query(any_value).await?.is_empty(),
                 _ => false,
             };
-            narrow
-                .extend(grows.then(|| (existing, self.connection.declare(column, in_key), retype)));
+            if grows {
+                let declared = self.connection.declare(column, in_key);
+                narrow.push(Narrow { column, existing, declared, retype });
+            }
         }
         Ok(narrow)
     }

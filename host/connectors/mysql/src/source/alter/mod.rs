@@ -4,6 +4,8 @@
 //! safe: the table is then read from the catalog and resynced.
 
 mod column;
+#[cfg(test)]
+mod fuzz;
 
 use column::{Place, Specification};
 use sqlparser::tokenizer::Token;
@@ -149,9 +151,9 @@ impl Alter<'_> {
                 value_of(HARMLESS_OPTIONS)?;
             }
         }
-        charset_or_collation
-            .into_iter()
-            .for_each(|collation| collation.clone_into(&mut self.default));
+        if let Some(collation) = charset_or_collation {
+            collation.clone_into(&mut self.default);
+        }
         Some(())
     }
 
@@ -198,9 +200,8 @@ impl Alter<'_> {
             columns.iter().position(|(column, _)| column.name.to_lowercase() == name.to_lowercase())
         };
         // The server would have refused that, so the definition is not what it had.
-        (0..columns.len())
-            .all(|it| find(&columns, &columns[it].0.name) == Some(it))
-            .then_some(())?;
+        let is_first = |index: usize| find(&columns, &columns[index].0.name) == Some(index);
+        (!columns.is_empty() && (0..columns.len()).all(is_first)).then_some(())?;
         for (name, place) in moves {
             let column = columns.remove(find(&columns, name)?);
             let index = match place {

@@ -1,6 +1,9 @@
 //! Reads the log for the followed tables, and cuts it into segments.
+//!
+//! `entries` and `statements` say what each does, and changes are `pending` until the next cut.
 
-mod events;
+mod entries;
+mod pending;
 mod statements;
 
 use std::{
@@ -9,6 +12,7 @@ use std::{
 };
 
 use foldhash::HashMap;
+use pending::Pending;
 use weir_manifest::ServerUrl;
 use weir_model::{
     Assignment, Bookmark, Content, Error, Outlet, Position, Result, Segment, TableName, Transaction,
@@ -16,12 +20,11 @@ use weir_model::{
 use weir_snapshot::Halt;
 
 use super::{
-    binlog::TableMap,
+    decode::TableMap,
     log::{
         Entry, Item, Log,
         xa::{Branches, Release},
     },
-    pending::Pending,
     position::{Numbering, Point},
     tables::{Memo, Tables},
     watch::Watch,
@@ -98,7 +101,7 @@ impl Follower {
         Ok(Self {
             tables,
             watch,
-            boundary: log.point.clone(),
+            boundary: log.point().clone(),
             url: url.clone(),
             log,
             numbering,
@@ -141,7 +144,7 @@ impl Follower {
     }
 
     async fn read_on(&mut self, end: Option<&Point>, outlet: &Outlet) -> Result<(), Halt> {
-        while self.open.is_some() || end.is_none_or(|end| self.log.point.number < end.number) {
+        while self.open.is_some() || end.is_none_or(|end| self.log.point().number < end.number) {
             let item = match self.released.pop_front() {
                 Some(item) => item,
                 None => self.next(outlet).await?,
@@ -196,7 +199,7 @@ impl Follower {
 
     /// Reads up to `end` and sends nothing, to find whether the present definitions fit all of it.
     pub(super) async fn refuse_ddl(mut self, end: &Point) -> Result<()> {
-        while self.log.point.number < end.number {
+        while self.log.point().number < end.number {
             let (mut item, at) = (self.log.next().await?, self.boundary.clone());
             // Whatever else is wrong will stop the stream when it gets there.
             if !matches!(item.entry, Entry::Begin(_) | Entry::Statement(..)) {
@@ -206,14 +209,14 @@ impl Follower {
             self.pending = Pending::default();
             if self.met_ddl {
                 return Err(Error::misconfigured(format!("a table was altered at {at}, so its columns before that are not known"))
-                    .help("start after that point, or take a snapshot: remove `start`, or run `weir resync FILE --from-now`"));
+                    .help("start after that point, or take a snapshot: remove any `start`, or run `weir resync FILE --from-now`"));
             }
         }
         Ok(())
     }
 
     fn point(&self, number: u64) -> Point {
-        Point { number, ..self.log.point.clone() }
+        Point { number, ..self.log.point().clone() }
     }
 
     fn revise(&mut self) -> &mut Memo {

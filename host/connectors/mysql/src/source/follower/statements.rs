@@ -10,12 +10,11 @@ use sqlparser::tokenizer::Token;
 use tracing::warn;
 use weir_model::{Result, TableName, TransactionId};
 
-use super::Follower;
+use super::{Follower, pending::Piece};
 use crate::source::{
     alter,
     definition::Table,
     log::Author,
-    pending::Piece,
     statement::Statement,
     tables::{Memo, SYSTEM_DATABASES, Tables, selects},
     words::Words,

@@ -4,7 +4,7 @@ use mysql_async::binlog::events::Event;
 use weir_model::{Position, TransactionId};
 
 use super::Begin;
-use crate::source::{binlog::Input, position::Numbering};
+use crate::source::{decode::Input, position::Numbering};
 
 pub(super) const GTID: u8 = 162;
 pub(super) const GTID_LIST: u8 = 163;

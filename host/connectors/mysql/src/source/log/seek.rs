@@ -68,10 +68,10 @@ async fn read_up_to(server: &Server, start: &Point, end: u64, time: i64) -> Resu
             Entry::Begin(begin) => open = begin.gtid,
             _ => {}
         }
-        if log.point.number > end && (done.is_some() || !needs_gtids) {
+        if log.point().number > end && (done.is_some() || !needs_gtids) {
             break;
         } else if !log.in_transaction() {
-            boundary.clone_from(&log.point);
+            boundary.clone_from(log.point());
             done.iter_mut().zip(open.take()).for_each(|(done, id)| server.numbering.add(done, &id));
         }
     }

@@ -10,7 +10,7 @@ use weir_model::Result;
 
 use super::{Begin, Entry, Item, Log};
 use crate::source::{
-    binlog,
+    decode,
     position::{Numbering, Point},
     server::Server,
     statement::Statement,
@@ -89,7 +89,7 @@ impl Branches {
         for file in files.iter().rev().filter(|file| file.start.number < commit.number) {
             let (mut log, mut found) =
                 (Log::open(url, Numbering::Offset, &file.start.position()).await?, Self::default());
-            while log.point.number < file.end.min(commit.number) {
+            while log.point().number < file.end.min(commit.number) {
                 let mut item = log.next().await?;
                 if item.at < commit.number {
                     found.divert(&mut item);
@@ -121,7 +121,7 @@ impl Branch {
         let replace = |item: Item| match &item.entry {
             Entry::Map(map) if self.bytes > MAX_BYTES => {
                 let name =
-                    binlog::table_number(map.data()).and_then(|(_, body)| binlog::table_name(body));
+                    decode::table_number(map.data()).and_then(|(_, body)| decode::table_name(body));
                 Some(Item { entry: Entry::Unheld(name.ok().map(|name| vec![name])), ..item })
             }
             Entry::Rows(_) if self.bytes > MAX_BYTES => None,

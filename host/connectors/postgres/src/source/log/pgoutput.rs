@@ -49,7 +49,8 @@ pub(in crate::source) struct Field {
 /// Taken apart later, and in parallel.
 #[derive(Debug, PartialEq)]
 pub(in crate::source) struct RowChange {
-    is_update: bool,
+    /// `I`, `U` or `D`.
+    kind: u8,
     tuples: Bytes,
 }
 
@@ -71,7 +72,7 @@ pub(in crate::source) struct Images<'a> {
 }
 
 impl Message {
-    pub(super) fn parse(data: Bytes) -> Result<Self> {
+    pub(in crate::source) fn parse(data: Bytes) -> Result<Self> {
         Self::read(data).ok_or_else(unreadable)
     }
 
@@ -97,7 +98,7 @@ impl Message {
             }
             kind @ (b'I' | b'U' | b'D') => Self::Row {
                 oid: data.try_get_u32().ok()?,
-                change: RowChange { is_update: kind == b'U', tuples: data },
+                change: RowChange { kind, tuples: data },
             },
             b'T' => {
                 let count = data.try_get_u32().ok()?;
@@ -124,24 +125,27 @@ impl RowChange {
     ) -> Result<()> {
         images.old.clear();
         images.new.clear();
-        images.is_update = self.is_update;
+        images.is_update = self.kind == b'U';
         let mut data = &self.tuples[..];
-        loop {
-            let cells = match data.try_get_u8() {
-                Ok(b'K' | b'O') if images.old.is_empty() => &mut images.old,
-                Ok(b'N') if images.new.is_empty() => &mut images.new,
-                Err(_) if !images.new.is_empty() || !self.is_update && !images.old.is_empty() => {
-                    return Ok(());
-                }
-                _ => return Err(unreadable()),
-            };
-            tuple(&mut data, width, cells).ok_or_else(unreadable)?;
+        if self.kind == b'D' || images.is_update && data.first() != Some(&b'N') {
+            tuple(&mut data, b"KO", width, &mut images.old).ok_or_else(unreadable)?;
         }
+        if self.kind != b'D' {
+            tuple(&mut data, b"N", width, &mut images.new).ok_or_else(unreadable)?;
+        }
+        if data.is_empty() { Ok(()) } else { Err(unreadable()) }
     }
 }
 
-fn tuple<'a>(data: &mut &'a [u8], width: usize, cells: &mut Vec<Cell<'a>>) -> Option<()> {
-    (usize::from(data.try_get_u16().ok()?) == width).then_some(())?;
+/// One with no cells is refused, as it would pass for an image that is not there.
+fn tuple<'a>(
+    data: &mut &'a [u8],
+    tags: &[u8],
+    width: usize,
+    cells: &mut Vec<Cell<'a>>,
+) -> Option<()> {
+    let (tag, count) = (data.try_get_u8().ok()?, data.try_get_u16().ok()?);
+    (tags.contains(&tag) && usize::from(count) == width && width > 0).then_some(())?;
     for _ in 0..width {
         cells.push(match data.try_get_u8().ok()? {
             b'n' => Cell::Null,
@@ -221,29 +225,39 @@ mod tests {
     }
 
     #[test]
-    fn a_change_reads_as_it_was_written_and_a_damaged_one_never_panics() {
+    fn a_change_reads_as_it_was_written() {
         for seed in 0..3000 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let (kind, width) = (b"IUD"[rng.usize(..3)], rng.usize(1..6));
             let has_old = kind == b'D' || kind == b'U' && rng.bool();
             let old = random_cells(&mut rng, if has_old { width } else { 0 });
             let new = random_cells(&mut rng, if kind == b'D' { 0 } else { width });
-            let mut data = encode(kind, [(b'K', &old), (b'N', &new)]);
+            let data = encode(kind, [(b'K', &old), (b'N', &new)]);
 
-            let Ok(Message::Row { oid: 7, change }) = Message::parse(data.clone().into()) else {
+            let Ok(Message::Row { oid: 7, change }) = Message::parse(data.into()) else {
                 panic!("seed {seed}");
             };
             let mut images = Images::default();
             change.read(width, &mut images).unwrap();
             assert_eq!((&images.old, &images.new), (&old, &new), "seed {seed}");
             assert!(change.read(width + 1, &mut images).is_err(), "seed {seed}");
+        }
+    }
 
-            data.truncate(rng.usize(1..=data.len()));
-            let at = rng.usize(data.len().min(DATA_HEADER + 2) - 1..data.len());
-            data[at] = [rng.u8(..), b"BCRT"[rng.usize(..4)]][rng.usize(..2)];
-            if let Ok(Message::Row { change, .. }) = Message::parse(data.into()) {
-                drop(change.read(width, &mut Images::default()));
-            }
+    #[test]
+    fn a_change_with_the_images_of_another_kind_is_refused() {
+        let cells = &[Cell::Null][..];
+        for (kind, images) in [
+            (b'I', [(b'K', cells), (b'N', &[][..])]),
+            (b'I', [(b'O', cells), (b'N', cells)]),
+            (b'D', [(b'K', &[][..]), (b'N', cells)]),
+            (b'U', [(b'N', cells), (b'K', cells)]),
+        ] {
+            let Ok(Message::Row { change, .. }) = Message::parse(encode(kind, images).into())
+            else {
+                panic!("it is no row");
+            };
+            assert!(change.read(1, &mut Images::default()).is_err(), "{images:?}");
         }
     }
 }

@@ -1,0 +1,2 @@
+source: {type: poll, path: source.db, tables: [t], cursor: at, resync_every: never}
+loader: {type: sqlite, path: target.db}

@@ -1,0 +1,16 @@
+PRAGMA foreign_keys=OFF;
+BEGIN TRANSACTION;
+CREATE TABLE IF NOT EXISTS "_weir_pipelines" ("pipeline" TEXT NOT NULL, "format" INTEGER NULL, "epoch" INTEGER NULL, "owner" TEXT NULL, "request" TEXT NULL, PRIMARY KEY ("pipeline"));
+INSERT INTO _weir_pipelines VALUES('p',1,1,'bee98f596b082f8521353fabb66918fc',NULL);
+CREATE TABLE IF NOT EXISTS "_weir_checkpoints" ("pipeline" TEXT NOT NULL, "source_table" TEXT NOT NULL, "target_table" TEXT NOT NULL, "checkpoint" TEXT NULL, PRIMARY KEY ("pipeline", "source_table", "target_table"));
+INSERT INTO _weir_checkpoints VALUES('p','*','','{"poll":1,"selection":"t","copied_at":null,"watches":{"main.t":{"version":"fb88968ae17f0a38","low":"2026-03-01 09:19:49","sightings":[["2026-03-01 09:20:00",1798688302011035]],"seen":{"level":0,"sums":[18421602554489957059]},"reach":"2026-03-01 09:20:00","awaits_copy":false,"feeds_a_bag":false}}}');
+INSERT INTO _weir_checkpoints VALUES('p','*','*','{}');
+INSERT INTO _weir_checkpoints VALUES('p','*shape main.t','t','{"version":"fb88968ae17f0a38","columns":[{"name":"shop","source":"shop","type":"text"},{"name":"id","source":"id","type":"int64"},{"name":"note","source":"note","type":"text"},{"name":"at","source":"at","type":"text"}],"key":["shop","id"],"behind":false}');
+INSERT INTO _weir_checkpoints VALUES('p','main.t','t','{"done":{},"partial":[],"copy":{"begun":["eu","5"]},"resync":"none","logic":"e3b0c44298fc1c14","stale":false,"retired":false,"dropped":false,"scope":[],"rekeyed":false,"used":null,"sequence":0,"gap":false}');
+CREATE TABLE IF NOT EXISTS "t" ("shop" TEXT NOT NULL, "id" INTEGER NOT NULL, "note" TEXT NULL, "at" TEXT NULL, PRIMARY KEY ("shop", "id"));
+INSERT INTO t VALUES('eu',1,'new','2026-03-01 09:01:00');
+INSERT INTO t VALUES('eu',2,'new','2026-03-01 09:02:00');
+INSERT INTO t VALUES('eu',3,'new','2026-03-01 09:03:00');
+INSERT INTO t VALUES('eu',4,'new','2026-03-01 09:04:00');
+INSERT INTO t VALUES('eu',5,'new','2026-03-01 09:05:00');
+COMMIT;

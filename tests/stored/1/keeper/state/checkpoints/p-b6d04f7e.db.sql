@@ -1,0 +1,13 @@
+PRAGMA foreign_keys=OFF;
+BEGIN TRANSACTION;
+CREATE TABLE IF NOT EXISTS "_weir_pipelines" ("pipeline" TEXT NOT NULL, "format" INTEGER NULL, "epoch" INTEGER NULL, "owner" TEXT NULL, "request" TEXT NULL, PRIMARY KEY ("pipeline"));
+INSERT INTO _weir_pipelines VALUES('p',1,1,'30dd342878a6acf924e0a532d0b9e7d2',NULL);
+CREATE TABLE IF NOT EXISTS "_weir_checkpoints" ("pipeline" TEXT NOT NULL, "source_table" TEXT NOT NULL, "target_table" TEXT NOT NULL, "checkpoint" TEXT NULL, PRIMARY KEY ("pipeline", "source_table", "target_table"));
+INSERT INTO _weir_checkpoints VALUES('p','*','["*",""]','{"files":{"log.jsonl":4082777931},"streams":0}');
+INSERT INTO _weir_checkpoints VALUES('p','*','["*","*"]','{"log.jsonl":[[0,3]]}');
+INSERT INTO _weir_checkpoints VALUES('p','*','["*shape shop.t","t"]','{"version":"","columns":[{"name":"id","source":"id","type":"int32 int "},{"name":"note","source":"note","type":"text varchar(200) "}],"key":["id"],"behind":false}');
+INSERT INTO _weir_checkpoints VALUES('p','*','["*table shop.t","t"]','{"name":{"database":"shop","table":"t"},"columns":[{"name":"id","ty":"int32","native":{"mysql":{"declared":"int","collation":null}},"typing":"declared","nullable":true,"volatile":false},{"name":"note","ty":"text","native":{"mysql":{"declared":"varchar(200)","collation":null}},"typing":"declared","nullable":true,"volatile":false}],"key":[0]}');
+INSERT INTO _weir_checkpoints VALUES('p','*','["shop.t","t"]','{"done":{"log.jsonl":[[0,3]]},"partial":[],"copy":"done","resync":"none","logic":"e3b0c44298fc1c14","stale":false,"retired":false,"dropped":false,"scope":[],"rekeyed":false,"used":[],"sequence":0,"gap":false}');
+CREATE TABLE IF NOT EXISTS "_weir_dead_letters" ("pipeline" TEXT NOT NULL, "id" TEXT NOT NULL, "source_table" TEXT NULL, "target_table" TEXT NULL, "position" TEXT NULL, "rejected_at" TEXT NULL, "source_key" TEXT NULL, "cause" TEXT NULL, "target_row" TEXT NULL, "change" TEXT NULL, PRIMARY KEY ("pipeline", "id"));
+INSERT INTO _weir_dead_letters VALUES('p','212a662c867820cf','log.jsonl','','log.jsonl:2','2026-12-31T03:38:19.203813Z','','cannot read this as canal-json: its JSON should have `{` at byte 1','','{"key":null,"value":"bm9uc2Vuc2U=","headers":[]}');
+COMMIT;

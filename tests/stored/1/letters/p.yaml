@@ -1,0 +1,4 @@
+source: {type: file, path: log.jsonl}
+converter: canal-json
+loader: {type: sqlite, path: target.db}
+on_error: dead-letter

@@ -1,0 +1,2 @@
+source: {type: mysql, url: "${SOURCE}"}
+loader: {type: sqlite, path: target.db}

@@ -1,0 +1,13 @@
+PRAGMA foreign_keys=OFF;
+BEGIN TRANSACTION;
+CREATE TABLE IF NOT EXISTS "_weir_pipelines" ("pipeline" TEXT NOT NULL, "format" INTEGER NULL, "epoch" INTEGER NULL, "owner" TEXT NULL, "request" TEXT NULL, PRIMARY KEY ("pipeline"));
+INSERT INTO _weir_pipelines VALUES('p',1,2,'0f5d9c738c25775ece6ade2cdfea23e6',NULL);
+CREATE TABLE IF NOT EXISTS "_weir_checkpoints" ("pipeline" TEXT NOT NULL, "source_table" TEXT NOT NULL, "target_table" TEXT NOT NULL, "checkpoint" TEXT NULL, PRIMARY KEY ("pipeline", "source_table", "target_table"));
+INSERT INTO _weir_checkpoints VALUES('p','*','','{"numbering":"domain","server":"db:37281:/srv/data/","patterns":["shop.*"],"tables":[{"database":"shop","table":"t","columns":[{"name":"id","declared":"int(11)","collation":"","nullable":false,"is_virtual":false,"auto_increment":false},{"name":"note","declared":"varchar(20)","collation":"utf8mb4_general_ci","nullable":true,"is_virtual":false,"auto_increment":false}],"key":["id"],"key_index":"PRIMARY","key_is_prefix":false,"collation":"utf8mb4_general_ci","transactional":true,"since":{},"born":false,"version":"62fd08de2d8fe8cd","alteration":null}],"hidden":[],"missing":[],"dropped":[],"overlap":{}}');
+INSERT INTO _weir_checkpoints VALUES('p','*','*','{"0-1":[[0,4]]}');
+INSERT INTO _weir_checkpoints VALUES('p','*shape shop.t','t','{"version":"62fd08de2d8fe8cd","columns":[{"name":"id","source":"id","type":"int32 int(11) "},{"name":"note","source":"note","type":"text varchar(20) utf8mb4_general_ci"}],"key":["id"],"behind":false}');
+INSERT INTO _weir_checkpoints VALUES('p','shop.t','t','{"done":{"0-1":[[0,4]]},"partial":[],"copy":"done","resync":"none","logic":"e3b0c44298fc1c14","stale":false,"retired":false,"dropped":false,"scope":[],"rekeyed":false,"used":null,"sequence":0,"gap":false}');
+CREATE TABLE IF NOT EXISTS "t" ("id" INTEGER NOT NULL, "note" TEXT NULL, PRIMARY KEY ("id"));
+INSERT INTO t VALUES(1,'copied');
+INSERT INTO t VALUES(2,'logged');
+COMMIT;

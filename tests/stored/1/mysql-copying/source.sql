@@ -1,0 +1,10 @@
+SET gtid_next = '00000000-0000-0000-0000-000000000001:1';
+CREATE DATABASE shop;
+SET gtid_next = '00000000-0000-0000-0000-000000000001:2';
+CREATE TABLE shop.t (id INT, code VARBINARY(4), note VARCHAR(20), price DECIMAL(8, 2) DEFAULT 1.5, kind ENUM('a', 'b') DEFAULT 'b', PRIMARY KEY (code, id));
+SET gtid_next = '00000000-0000-0000-0000-000000000001:3';
+CREATE TABLE shop.bag (n INT, pad TEXT);
+SET gtid_next = '00000000-0000-0000-0000-000000000001:4';
+CREATE TABLE shop.gone (n INT PRIMARY KEY);
+SET gtid_next = '00000000-0000-0000-0000-000000000001:5';
+INSERT INTO shop.t (id, code, note) VALUES (1, X'00FF', 'new'), (2, X'00FF', 'new'), (3, X'00FF', 'new'), (4, X'00FF', 'new'), (5, X'00FF', 'new'), (6, X'00FF', 'new'), (7, X'00FF', 'new'), (8, X'00FF', 'new'), (9, X'00FF', 'new'), (10, X'00FF', 'new'), (11, X'00FF', 'new'), (12, X'00FF', 'new'), (13, X'00FF', 'new'), (14, X'00FF', 'new'), (15, X'00FF', 'new'), (16, X'00FF', 'new'), (17, X'00FF', 'new'), (18, X'00FF', 'new'), (19, X'00FF', 'new'), (20, X'00FF', 'new');

@@ -1,0 +1,13 @@
+PRAGMA foreign_keys=OFF;
+BEGIN TRANSACTION;
+CREATE TABLE IF NOT EXISTS "_weir_pipelines" ("pipeline" TEXT NOT NULL, "format" INTEGER NULL, "epoch" INTEGER NULL, "owner" TEXT NULL, "request" TEXT NULL, PRIMARY KEY ("pipeline"));
+INSERT INTO _weir_pipelines VALUES('p',1,2,'54fff3b4ece5a05c242a59b838cd748c',NULL);
+CREATE TABLE IF NOT EXISTS "_weir_checkpoints" ("pipeline" TEXT NOT NULL, "source_table" TEXT NOT NULL, "target_table" TEXT NOT NULL, "checkpoint" TEXT NULL, PRIMARY KEY ("pipeline", "source_table", "target_table"));
+INSERT INTO _weir_checkpoints VALUES('p','*','','{"numbering":"offset","server":"00000000-0000-0000-0000-000000000002","patterns":["shop.*"],"tables":[{"database":"shop","table":"t","columns":[{"name":"id","declared":"int","collation":"","nullable":false,"is_virtual":false,"auto_increment":false},{"name":"note","declared":"varchar(20)","collation":"utf8mb4_0900_ai_ci","nullable":true,"is_virtual":false,"auto_increment":false}],"key":["id"],"key_index":"PRIMARY","key_is_prefix":false,"collation":"utf8mb4_0900_ai_ci","transactional":true,"since":{},"born":false,"version":"400c97b47c7b4f9b","alteration":null}],"hidden":[],"missing":[],"dropped":[],"overlap":{}}');
+INSERT INTO _weir_checkpoints VALUES('p','*','*','{"binlog":[[0,1099511628903]]}');
+INSERT INTO _weir_checkpoints VALUES('p','*shape shop.t','t','{"version":"400c97b47c7b4f9b","columns":[{"name":"id","source":"id","type":"int32 int "},{"name":"note","source":"note","type":"text varchar(20) utf8mb4_0900_ai_ci"}],"key":["id"],"behind":false}');
+INSERT INTO _weir_checkpoints VALUES('p','shop.t','t','{"done":{"binlog":[[0,1099511628903]]},"partial":[],"copy":"done","resync":"none","logic":"e3b0c44298fc1c14","stale":false,"retired":false,"dropped":false,"scope":[],"rekeyed":false,"used":null,"sequence":0,"gap":false}');
+CREATE TABLE IF NOT EXISTS "t" ("id" INTEGER NOT NULL, "note" TEXT NULL, PRIMARY KEY ("id"));
+INSERT INTO t VALUES(1,'copied');
+INSERT INTO t VALUES(2,'logged');
+COMMIT;

@@ -1,0 +1,2 @@
+source: {type: rocketmq-namesrv, listen: "${ADDRESS}"}
+loader: {type: sqlite, path: target.db}

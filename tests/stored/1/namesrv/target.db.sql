@@ -1,0 +1,17 @@
+PRAGMA foreign_keys=OFF;
+BEGIN TRANSACTION;
+CREATE TABLE IF NOT EXISTS "_weir_pipelines" ("pipeline" TEXT NOT NULL, "format" INTEGER NULL, "epoch" INTEGER NULL, "owner" TEXT NULL, "request" TEXT NULL, PRIMARY KEY ("pipeline"));
+INSERT INTO _weir_pipelines VALUES('p',1,1,'653a1f733f9c4ce7d88302bdb75d7fc5',NULL);
+CREATE TABLE IF NOT EXISTS "_weir_checkpoints" ("pipeline" TEXT NOT NULL, "source_table" TEXT NOT NULL, "target_table" TEXT NOT NULL, "checkpoint" TEXT NULL, PRIMARY KEY ("pipeline", "source_table", "target_table"));
+INSERT INTO _weir_checkpoints VALUES('p','*','','');
+INSERT INTO _weir_checkpoints VALUES('p','*','*','{}');
+INSERT INTO _weir_checkpoints VALUES('p','*shape rocketmq.brokers','brokers','{"version":"1","columns":[{"name":"cluster","source":"cluster","type":"text"},{"name":"broker_name","source":"broker_name","type":"text"},{"name":"broker_id","source":"broker_id","type":"int64"},{"name":"address","source":"address","type":"text"}],"key":["cluster","broker_name","broker_id"],"behind":false}');
+INSERT INTO _weir_checkpoints VALUES('p','*shape rocketmq.queues','queues','{"version":"1","columns":[{"name":"topic","source":"topic","type":"text"},{"name":"broker_name","source":"broker_name","type":"text"},{"name":"read_queues","source":"read_queues","type":"int32"},{"name":"write_queues","source":"write_queues","type":"int32"},{"name":"perm","source":"perm","type":"int32"}],"key":["topic","broker_name"],"behind":false}');
+INSERT INTO _weir_checkpoints VALUES('p','rocketmq.brokers','brokers','{"done":{},"partial":[],"copy":"done","resync":"none","logic":"e3b0c44298fc1c14","stale":false,"retired":false,"dropped":false,"scope":[],"rekeyed":false,"used":[],"sequence":0,"gap":false}');
+INSERT INTO _weir_checkpoints VALUES('p','rocketmq.queues','queues','{"done":{},"partial":[],"copy":"done","resync":"none","logic":"e3b0c44298fc1c14","stale":false,"retired":false,"dropped":false,"scope":[],"rekeyed":false,"used":[],"sequence":0,"gap":false}');
+CREATE TABLE IF NOT EXISTS "brokers" ("cluster" TEXT NOT NULL, "broker_name" TEXT NOT NULL, "broker_id" INTEGER NOT NULL, "address" TEXT NULL, PRIMARY KEY ("cluster", "broker_name", "broker_id"));
+INSERT INTO brokers VALUES('main','broker-a',0,'192.0.2.1:10911');
+CREATE TABLE IF NOT EXISTS "queues" ("topic" TEXT NOT NULL, "broker_name" TEXT NOT NULL, "read_queues" INTEGER NULL, "write_queues" INTEGER NULL, "perm" INTEGER NULL, PRIMARY KEY ("topic", "broker_name"));
+INSERT INTO queues VALUES('TBW102','broker-a',8,8,7);
+INSERT INTO queues VALUES('orders','broker-a',4,4,6);
+COMMIT;

@@ -1,0 +1,13 @@
+PRAGMA foreign_keys=OFF;
+BEGIN TRANSACTION;
+CREATE TABLE IF NOT EXISTS "_weir_pipelines" ("pipeline" TEXT NOT NULL, "format" INTEGER NULL, "epoch" INTEGER NULL, "owner" TEXT NULL, "request" TEXT NULL, PRIMARY KEY ("pipeline"));
+INSERT INTO _weir_pipelines VALUES('own',1,2,'c25517b8f7a21d85d681bb480b612ae9',NULL);
+CREATE TABLE IF NOT EXISTS "_weir_checkpoints" ("pipeline" TEXT NOT NULL, "source_table" TEXT NOT NULL, "target_table" TEXT NOT NULL, "checkpoint" TEXT NULL, PRIMARY KEY ("pipeline", "source_table", "target_table"));
+INSERT INTO _weir_checkpoints VALUES('own','*','','{"files":{"log.jsonl":4042097598},"streams":0}');
+INSERT INTO _weir_checkpoints VALUES('own','*','*','{"log.jsonl":[[0,1]]}');
+INSERT INTO _weir_checkpoints VALUES('own','*shape shop.t','t','{"version":"","columns":[{"name":"id","source":null,"type":"int32 int "},{"name":"note","source":null,"type":"text varchar(200) "}],"key":["id"],"behind":false}');
+INSERT INTO _weir_checkpoints VALUES('own','*table shop.t','t','{"name":{"database":"shop","table":"t"},"columns":[{"name":"id","ty":"int32","native":{"mysql":{"declared":"int","collation":null}},"typing":"declared","nullable":true,"volatile":false},{"name":"note","ty":"text","native":{"mysql":{"declared":"varchar(200)","collation":null}},"typing":"declared","nullable":true,"volatile":false}],"key":[0]}');
+INSERT INTO _weir_checkpoints VALUES('own','shop.t','t','{"done":{"log.jsonl":[[0,1]]},"partial":[],"copy":"done","resync":"none","logic":"c7a3063be12c3a3b","stale":false,"retired":false,"dropped":false,"scope":[],"rekeyed":false,"used":["note"],"sequence":0,"gap":false}');
+CREATE TABLE IF NOT EXISTS "t" ("id" INTEGER NOT NULL, "note" TEXT NULL, PRIMARY KEY ("id"));
+INSERT INTO t VALUES(1,'new/c');
+COMMIT;

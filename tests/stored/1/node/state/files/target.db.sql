@@ -1,0 +1,16 @@
+PRAGMA foreign_keys=OFF;
+BEGIN TRANSACTION;
+CREATE TABLE IF NOT EXISTS "_weir_pipelines" ("pipeline" TEXT NOT NULL, "format" INTEGER NULL, "epoch" INTEGER NULL, "owner" TEXT NULL, "request" TEXT NULL, PRIMARY KEY ("pipeline"));
+INSERT INTO _weir_pipelines VALUES('users',1,2,'aa4f56f3e1cefdb1bc896340ca3fd886',NULL);
+CREATE TABLE IF NOT EXISTS "_weir_checkpoints" ("pipeline" TEXT NOT NULL, "source_table" TEXT NOT NULL, "target_table" TEXT NOT NULL, "checkpoint" TEXT NULL, PRIMARY KEY ("pipeline", "source_table", "target_table"));
+INSERT INTO _weir_checkpoints VALUES('users','*','','{"files":{"log.jsonl":404651325},"streams":0}');
+INSERT INTO _weir_checkpoints VALUES('users','*','*','{"log.jsonl":[[0,3]]}');
+INSERT INTO _weir_checkpoints VALUES('users','*shape shop.t','t','{"version":"","columns":[{"name":"id","source":null,"type":"int32 int "},{"name":"note","source":null,"type":"text varchar(200) "}],"key":["id"],"behind":false}');
+INSERT INTO _weir_checkpoints VALUES('users','*table shop.t','t','{"name":{"database":"shop","table":"t"},"columns":[{"name":"id","ty":"int32","native":{"mysql":{"declared":"int","collation":null}},"typing":"declared","nullable":true,"volatile":false},{"name":"note","ty":"text","native":{"mysql":{"declared":"varchar(200)","collation":null}},"typing":"declared","nullable":true,"volatile":false}],"key":[0]}');
+INSERT INTO _weir_checkpoints VALUES('users','shop.t','t','{"done":{"log.jsonl":[[0,2]]},"partial":[],"copy":"done","resync":"none","logic":"c7a3063be12c3a3b","stale":false,"retired":false,"dropped":false,"scope":[],"rekeyed":false,"used":["note"],"sequence":0,"gap":false}');
+CREATE TABLE IF NOT EXISTS "_weir_dead_letters" ("pipeline" TEXT NOT NULL, "id" TEXT NOT NULL, "source_table" TEXT NULL, "target_table" TEXT NULL, "position" TEXT NULL, "rejected_at" TEXT NULL, "source_key" TEXT NULL, "cause" TEXT NULL, "target_row" TEXT NULL, "change" TEXT NULL, PRIMARY KEY ("pipeline", "id"));
+INSERT INTO _weir_dead_letters VALUES('users','2e825dadc9a1baa8','log.jsonl','','log.jsonl:3','2026-12-31T03:42:40.628111Z','','cannot read this as canal-json: its JSON should have `{` at byte 1','','{"key":null,"value":"bm9uc2Vuc2U=","headers":[]}');
+CREATE TABLE IF NOT EXISTS "t" ("id" INTEGER NOT NULL, "note" TEXT NULL, PRIMARY KEY ("id"));
+INSERT INTO t VALUES(1,'new/c');
+INSERT INTO t VALUES(2,'new/c');
+COMMIT;

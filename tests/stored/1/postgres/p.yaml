@@ -1,0 +1,2 @@
+source: {type: postgres, url: "${SOURCE}"}
+loader: {type: sqlite, path: target.db}

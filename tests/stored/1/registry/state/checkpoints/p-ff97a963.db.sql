@@ -1,0 +1,10 @@
+PRAGMA foreign_keys=OFF;
+BEGIN TRANSACTION;
+CREATE TABLE IF NOT EXISTS "_weir_pipelines" ("pipeline" TEXT NOT NULL, "format" INTEGER NULL, "epoch" INTEGER NULL, "owner" TEXT NULL, "request" TEXT NULL, PRIMARY KEY ("pipeline"));
+INSERT INTO _weir_pipelines VALUES('p',1,2,'e606a04a3b9284f5d9c0ca74147d4f2c',NULL);
+CREATE TABLE IF NOT EXISTS "_weir_checkpoints" ("pipeline" TEXT NOT NULL, "source_table" TEXT NOT NULL, "target_table" TEXT NOT NULL, "checkpoint" TEXT NULL, PRIMARY KEY ("pipeline", "source_table", "target_table"));
+INSERT INTO _weir_checkpoints VALUES('p','*','["*",""]','');
+INSERT INTO _weir_checkpoints VALUES('p','*','["*","*"]','{}');
+INSERT INTO _weir_checkpoints VALUES('p','*','["consul.instances","instances"]','{"done":{},"partial":[],"copy":"done","resync":"none","logic":"e3b0c44298fc1c14","stale":false,"retired":false,"dropped":false,"scope":[],"rekeyed":false,"used":[],"sequence":0,"gap":false}');
+INSERT INTO _weir_checkpoints VALUES('p','*','["*shape consul.instances","instances"]','{"version":"1","columns":[{"name":"namespace","source":"namespace","type":"text varchar(64) "},{"name":"group","source":"group","type":"text varchar(128) "},{"name":"service","source":"service","type":"text varchar(350) "},{"name":"cluster","source":"cluster","type":"text varchar(64) "},{"name":"ip","source":"ip","type":"text varchar(160) "},{"name":"port","source":"port","type":"int32"},{"name":"weight","source":"weight","type":"float64"},{"name":"healthy","source":"healthy","type":"bool"},{"name":"enabled","source":"enabled","type":"bool"},{"name":"ephemeral","source":"ephemeral","type":"bool"},{"name":"metadata","source":"metadata","type":"json"},{"name":"origin","source":"origin","type":"text"}],"key":["namespace","group","service","cluster","ip","port"],"behind":false}');
+COMMIT;

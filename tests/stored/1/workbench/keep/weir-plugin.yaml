@@ -1,0 +1,2 @@
+language: c
+role: filter
