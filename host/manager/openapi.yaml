@@ -405,7 +405,7 @@ components:
         origin: {type: object, properties: {type: {enum: [api, file, nacos-sync]}, file: *text, nodes: *texts}}
         revision: *count
         source: &end {type: object, properties: {type: *text, address: *text}}
-        loader: *end
+        loaders: {type: array, items: *end}
         replicas: *count
         node_labels: &labels {type: object, additionalProperties: *text}
         limits: {$ref: "#/components/schemas/Rates", description: Those that were set through the API}

@@ -212,6 +212,7 @@ fn check_reads_the_settings_of_a_folders_node() {
     let project = Project::default();
     project.write("node.yaml", "name: a");
     project.run("check .").succeeded().printed(&["node.yaml: ok"]);
+    project.run("check . --json").succeeded().printed(&[r#""node": {"#, r#""manifests": []"#]);
 
     project.write("node.yaml", "bogus: 1");
     project.run("check .").exited(2, &["unknown key `bogus`"]);

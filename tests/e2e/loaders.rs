@@ -279,6 +279,8 @@ fn a_node_reports_each_loader_and_finds_its_dead_letters() {
     let left = node.post("pipelines/p/dead-letters/replay?loader=strict", "{}");
 
     assert_eq!(status["reports"][0]["loaders"][1]["name"], "strict");
+    assert_eq!(status["loaders"][1]["type"], "postgres");
+    assert!(status["loaders"][1]["address"].as_str().unwrap().ends_with(second.name()));
     assert!(
         status["conditions"]["dead-letters"].as_str().unwrap().starts_with("loader `strict`: ")
     );

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use weir_manifest::Plan;
 use weir_model::{Error, Result};
 
-pub(crate) const SETTINGS: &str = "node.yaml";
+const SETTINGS: &str = "node.yaml";
 /// These hold no pipeline.
 const OTHERS: [&str; 3] = [weir_manifest::CONNECTIONS_FILE, SETTINGS, weir_toolchain::DESCRIPTION];
 

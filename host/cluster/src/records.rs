@@ -68,7 +68,7 @@ pub struct PipelineRecord {
     pub manifest: String,
     pub origin: Origin,
     pub source: Outline,
-    pub loader: Outline,
+    pub loaders: Vec<Outline>,
     pub spread: Spread,
     pub paused: bool,
     /// These take the place of the manifest's.

@@ -31,7 +31,7 @@ interface RunReport {
 
 interface Pipeline {
   name: string; state: string; paused: boolean; revision: number; replicas: number; nodes: string[];
-  origin: { type: string; file?: string }; source: Outline; loader: Outline; limits: Rates;
+  origin: { type: string; file?: string }; source: Outline; loaders: Outline[]; limits: Rates;
   node_labels: Record<string, string>; conditions: Record<string, string>; error: Problem | null;
   lag_seconds: number | null; rows: number; rows_per_second: number; bytes_per_second: number; recent: Sample[];
 }

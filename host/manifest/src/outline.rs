@@ -34,11 +34,8 @@ impl Outline {
         }
     }
 
-    /// Several are listed, with commas between them.
-    pub fn of_loaders(plan: &Plan) -> Self {
-        let outlines = plan.branches.iter().map(Self::of_loader);
-        let (kinds, addresses): (Vec<_>, Vec<_>) = outlines.map(|it| (it.kind, it.address)).unzip();
-        Self::new(&kinds.join(", "), addresses.join(", "))
+    pub fn of_loaders(plan: &Plan) -> Vec<Self> {
+        plan.branches.iter().map(Self::of_loader).collect()
     }
 
     fn of_loader(Branch { loader, logic, .. }: &Branch) -> Self {
@@ -51,7 +48,10 @@ impl Outline {
             LoaderPlan::Odbc(it) => Self::new("odbc", it.source.address()),
             LoaderPlan::Kudu(it) => Self::new("kudu", it.masters.join(",")),
             LoaderPlan::Kafka(it) => Self::new("kafka", &it.cluster.brokers),
-            LoaderPlan::File(it) => Self::new("file", it.encoding.format.name()),
+            LoaderPlan::File(it) => match &it.path {
+                Some(path) => Self::new("file", path),
+                None => Self::new("file", "-"),
+            },
             LoaderPlan::Registry(it) => Self::of_registry(&it.registry),
             LoaderPlan::RocketMq(it) => Self::new("rocketmq", &it.servers),
             LoaderPlan::Plugin => Self::new(

@@ -52,8 +52,7 @@ pub struct RocketMqSourcePlan {
     pub servers: NameServers,
     pub topics: Vec<glob::Pattern>,
     pub every: Duration,
-    /// How long the servers may differ.
-    pub heartbeat: Duration,
+    pub views_may_differ: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -105,7 +104,7 @@ impl Resolver<'_> {
             servers: self.name_servers(&source.namesrv, place)?,
             topics: self.globs("topics", &source.topics)?,
             every: self.read_optional(&source.every, duration)?.unwrap_or(POLL),
-            heartbeat: self
+            views_may_differ: self
                 .read_optional(&alert_after.views_differ, duration)?
                 .unwrap_or(HEARTBEAT),
         })

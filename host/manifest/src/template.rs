@@ -1,5 +1,7 @@
 //! Text with `{placeholders}`, as `to` and `add` take it.
 
+use std::fmt;
+
 use serde::Serialize;
 use weir_model::{Error, Result, TableName, names};
 
@@ -71,6 +73,19 @@ impl Template {
     }
 }
 
+/// As a manifest would have it.
+impl fmt::Display for Template {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|part| match part {
+            Part::Text(text) => out.write_str(&text.replace('{', "{{").replace('}', "}}")),
+            _ => {
+                let mut names = PLACEHOLDERS.iter().filter(|(_, known)| known == part);
+                names.try_for_each(|(name, _)| write!(out, "{{{name}}}"))
+            }
+        })
+    }
+}
+
 impl Part {
     pub fn constant_for<'a>(&'a self, table: &'a TableName) -> Option<&'a str> {
         match self {
@@ -79,5 +94,16 @@ impl Part {
             Self::Table => Some(&table.table),
             Self::CommitTime | Self::Op | Self::Position => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_template_shows_as_it_was_written() {
+        let text = "out/{database}/{{{table}}}.jsonl";
+        assert_eq!(Template::parse(text).unwrap().to_string(), text);
     }
 }

@@ -4,35 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Position, Scope, TransactionId};
+use crate::{Position, Scope, TransactionId};
 
 /// Stored with every pipeline's checkpoints. Raise it when an older weir would misread them.
 pub const CHECKPOINT_FORMAT: i64 = 1;
-
-impl Error {
-    pub fn other_format(format: impl std::fmt::Display) -> Self {
-        Self::misconfigured(format!("the target's checkpoints have format {format}, and this weir reads format {CHECKPOINT_FORMAT}"))
-            .help("run the version of weir that wrote them, or a later one")
-    }
-
-    /// For a JSON object with a `format`. It comes before the rest is parsed, which a later weir
-    /// may have laid out otherwise: that would pass for damage.
-    pub fn refuse_later_format(json: &[u8], known: i64) -> Result<(), Self> {
-        #[derive(Deserialize)]
-        struct Head {
-            format: i64,
-        }
-        match serde_json::from_slice(json) {
-            Ok(Head { format }) if format > known => Err(Self::later_format(format, known)),
-            _ => Ok(()),
-        }
-    }
-
-    pub fn later_format(format: i64, known: i64) -> Self {
-        Self::misconfigured(format!("it has format {format}, and this weir reads format {known}"))
-            .help("run the version of weir that wrote it, or a later one")
-    }
-}
 
 /// The way from one source table to one target table. Each has a checkpoint of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -13,6 +13,7 @@ mod condition;
 mod error;
 mod events;
 mod filter;
+mod format;
 mod lineage;
 mod literal;
 mod loader;
@@ -38,6 +39,7 @@ pub use condition::{Condition, Conditions};
 pub use error::{Blocker, Document, Error, ErrorKind, Obstacle, Place, Result};
 pub use events::EventsBuilder;
 pub use filter::{Emitted, Filter, TableFilter, Trace};
+pub use format::require_format;
 pub use lineage::{Alteration, Descent, Reshape, Reshaped};
 pub use literal::Literal;
 pub use loader::{

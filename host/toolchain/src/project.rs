@@ -75,7 +75,7 @@ impl Project {
             let Description { format, language, role, http } =
                 serde_saphyr::from_str_with_options(&text, options).map_err(Error::invalid)?;
             if let Some(format @ 2..) = format {
-                return Err(Error::later_format(format, 1));
+                return Err(Error::other_format(format, 1));
             }
             Ok(Self { folder, language: language.parse()?, role: Some(role.parse()?), http })
         };

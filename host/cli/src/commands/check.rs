@@ -28,46 +28,53 @@ pub(crate) struct Check {
     state: State,
 }
 
+/// A file, and what checking it came to.
+type Finding = (PathBuf, Result<Report>);
+
 impl Check {
     pub(crate) async fn execute(&self) -> Result<u8> {
-        let (plugins, mut plans) = (Plugins::default(), Vec::new());
-        let mut findings = Vec::new();
         let settings = manifests::settings(&self.path).filter(|_| self.path.is_dir());
-        // A node may have all its pipelines from the API.
-        let list = if settings.is_some() { manifests::find } else { manifests::list };
-        if let Some(path) = settings {
+        let node = settings.map(|path| {
             let finding = NodeSettings::load(Some(&path)).map(|_| Report::default());
-            findings.push((path, finding));
-        }
-        match list(&self.path) {
-            Err(error) => findings.push((self.path.clone(), Err(error))),
-            Ok(paths) => {
-                for path in paths {
-                    let complete = |error| console::with_commands(error, &path);
-                    let finding =
-                        self.check(&path, &plugins, &mut plans).await.map_err(complete).map(
-                            |report| Report {
-                                warnings: report.warnings.into_iter().map(complete).collect(),
-                                ..report
-                            },
-                        );
-                    findings.push((path, finding));
-                }
-            }
-        }
-        let code =
-            findings.iter().find_map(|(_, it)| it.as_ref().err()).map_or(0, console::exit_code);
+            (path, finding)
+        });
+        // A node may have all its pipelines from the API.
+        let list = if node.is_some() { manifests::find } else { manifests::list };
+        let manifests = match list(&self.path) {
+            Ok(paths) => self.check_all(paths).await,
+            Err(error) => vec![(self.path.clone(), Err(error))],
+        };
+        let mut errors = node.iter().chain(&manifests).filter_map(|(_, it)| it.as_ref().err());
+        let code = errors.next().map_or(0, console::exit_code);
         if self.json {
-            let manifests: Vec<_> =
-                findings.iter().map(|(path, finding)| to_json(path, finding)).collect();
-            console::print(format_args!(
-                "{:#}",
-                json!({ "ok": code == 0, "manifests": manifests })
-            ));
+            let node = node.as_ref().map(to_json);
+            let manifests = Vec::from_iter(manifests.iter().map(to_json));
+            let findings = json!({ "ok": code == 0, "node": node, "manifests": manifests });
+            console::print(format_args!("{findings:#}"));
         } else {
-            findings.iter().for_each(|(path, finding)| self.show(path, finding));
+            let caveat = if self.connect {
+                ""
+            } else {
+                "; `--connect` also checks the source and the target"
+            };
+            node.iter().for_each(|finding| show(finding, ""));
+            manifests.iter().for_each(|finding| show(finding, caveat));
         }
         Ok(code)
+    }
+
+    async fn check_all(&self, paths: Vec<PathBuf>) -> Vec<Finding> {
+        let (plugins, mut plans, mut findings) = (Plugins::default(), Vec::new(), Vec::new());
+        for path in paths {
+            let complete = |error| console::with_commands(error, &path);
+            let report = self.check(&path, &plugins, &mut plans).await.map_err(complete);
+            let report = report.map(|it| Report {
+                warnings: it.warnings.into_iter().map(complete).collect(),
+                ..it
+            });
+            findings.push((path, report));
+        }
+        findings
     }
 
     async fn check(
@@ -114,38 +121,30 @@ impl Check {
         }
         Ok(report)
     }
+}
 
-    fn show(&self, path: &Path, finding: &Result<Report>) {
-        let report = match finding {
-            Ok(report) => report,
-            Err(error) => return console::report(error),
-        };
-        report.warnings.iter().for_each(console::warn);
-        let caveat = if self.connect || path.ends_with(manifests::SETTINGS) {
-            ""
-        } else {
-            "; `--connect` also checks the source and the target"
-        };
-        console::print(format_args!("{}: ok{caveat}", path.display()));
-        for CheckedRoute { loader, route, schema } in &report.routes {
-            let key: Vec<_> =
-                schema.key.iter().map(|&index| schema.columns[index].name.as_str()).collect();
-            let key = if key.is_empty() {
-                "no key".to_owned()
-            } else {
-                format!("key {}", key.join(", "))
-            };
-            console::print(format_args!(
-                "  {}{} → {} ({key})",
-                console::prefix(loader.as_deref()),
-                route.source,
-                route.target
-            ));
-        }
+fn show((path, finding): &Finding, caveat: &str) {
+    let report = match finding {
+        Ok(report) => report,
+        Err(error) => return console::report(error),
+    };
+    report.warnings.iter().for_each(console::warn);
+    console::print(format_args!("{}: ok{caveat}", path.display()));
+    for CheckedRoute { loader, route, schema } in &report.routes {
+        let key: Vec<_> =
+            schema.key.iter().map(|&index| schema.columns[index].name.as_str()).collect();
+        let key =
+            if key.is_empty() { "no key".to_owned() } else { format!("key {}", key.join(", ")) };
+        console::print(format_args!(
+            "  {}{} → {} ({key})",
+            console::prefix(loader.as_deref()),
+            route.source,
+            route.target
+        ));
     }
 }
 
-fn to_json(path: &Path, finding: &Result<Report>) -> Value {
+fn to_json((path, finding): &Finding) -> Value {
     let problem = |error: &Error| json!(weir_cluster::Problem::from(error));
     json!({
         "file": path.to_string_lossy(),

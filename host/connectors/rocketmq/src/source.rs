@@ -93,14 +93,14 @@ impl Poller {
     }
 
     fn judge(&self, since: &HashMap<String, Instant>) {
-        let (now, heartbeat) = (Instant::now(), self.plan.heartbeat);
-        let lasting = || since.iter().filter(|(_, since)| now - **since > heartbeat).map(|it| it.0);
+        let (now, patience) = (Instant::now(), self.plan.views_may_differ);
+        let lasting = || since.iter().filter(|(_, since)| now - **since > patience).map(|it| it.0);
         if let Some(first) = lasting().min() {
             let others = Some(lasting().count() - 1)
                 .filter(|it| *it > 0)
                 .map(|it| format!(", and on {it} more"));
             let message = format!(
-                "for over {heartbeat:?}, the name servers have differed on {first}{}; `weir routes diff` shows how",
+                "for over {patience:?}, the name servers have differed on {first}{}; `weir routes diff` shows how",
                 others.unwrap_or_default()
             );
             if self.conditions.raise(Condition::ViewsDiffer, &message) {

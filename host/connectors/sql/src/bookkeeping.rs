@@ -167,11 +167,15 @@ pub(crate) async fn read<C: Connection>(connection: &mut C, pipeline: &str) -> R
     Ok(entries::<C>(&connection.query(select).await?))
 }
 
+fn other_format(format: impl std::fmt::Display) -> Error {
+    Error::other_format(format, CHECKPOINT_FORMAT).within("cannot read the target's checkpoint")
+}
+
 /// For a command that claims nothing. A claim finds this out under its lock.
 pub(crate) async fn check_format<C: Connection>(connection: &mut C, pipeline: &str) -> Result<()> {
     let select = PipelineRows::<C>::named([pipeline]).select("format");
     match connection.query(select).await?.concat().pop() {
-        Some(format) if format != CHECKPOINT_FORMAT.to_string() => Err(Error::other_format(format)),
+        Some(format) if format != CHECKPOINT_FORMAT.to_string() => Err(other_format(format)),
         _ => Ok(()),
     }
 }
@@ -214,7 +218,7 @@ async fn raise_epoch<C: Connection>(
         .ok()
         .and_then(|epoch| epoch.checked_add((holder != GROUP || claimant != GROUP).into()));
     let Some(epoch) = epoch.filter(|_| *format == CHECKPOINT_FORMAT.to_string()) else {
-        return Err(Error::other_format(format));
+        return Err(other_format(format));
     };
     if renewal && holder != claimant {
         return Err(Fence::taken_over(name));

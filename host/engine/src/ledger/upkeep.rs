@@ -42,6 +42,14 @@ impl Ledger {
         Ok(())
     }
 
+    /// Whether adopting `bound` would leave the target's tables as they are.
+    pub(crate) fn has_prepared(&self, Bound { transform, .. }: &Bound) -> bool {
+        self.tables.get(&transform.input.name).is_some_and(|known| {
+            let known = &known.bound.transform.outputs;
+            transform.outputs.iter().all(|new| known.iter().any(|old| old.table == new.table))
+        })
+    }
+
     fn prepare(
         &mut self,
         transform: &Transform,

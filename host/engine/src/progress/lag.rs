@@ -162,3 +162,30 @@ impl Progress {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether `lagging` holds after hour-old changes have been loaded at once, one each second.
+    async fn lags_after(changes: u32) -> bool {
+        let progress = Progress::default();
+        progress.lag.resume();
+        let load = async {
+            for _ in 0..changes {
+                let committed = chrono::Utc::now() - chrono::Duration::hours(1);
+                drop(progress.lag.issue(Some(committed.timestamp_micros())));
+                sleep(JUDGE_INTERVAL).await;
+            }
+            sleep(JUDGE_INTERVAL / 2).await;
+        };
+        tokio::select! { () = load => {}, never = progress.judge_lag() => match never {} }
+        progress.conditions.holds(Condition::Lagging)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn old_changes_that_load_at_once_are_lag_only_if_they_keep_coming() {
+        assert!(!lags_after(1).await);
+        assert!(lags_after(10).await);
+    }
+}

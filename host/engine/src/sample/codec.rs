@@ -114,10 +114,9 @@ impl SampleReader {
                 .map_err(|error| Error::invalid(error.to_string().replace(" line 1", "")))?;
         match (format, table, message, (insert, update, delete, before)) {
             (Some(FORMAT), None, None, (None, None, None, None)) => Ok(()),
-            (Some(other), None, None, (None, None, None, None)) => Err(Error::invalid(format!(
-                "the sample has format {other}, and this weir reads format {FORMAT}"
-            ))
-            .help("use the version of weir that recorded it, or a later one")),
+            (Some(other), None, None, (None, None, None, None)) => {
+                Err(Error::other_format(other, FORMAT))
+            }
             (None, Some(table), None, (None, None, None, None)) => {
                 self.close(Some(resolve(table)?))
             }

@@ -150,15 +150,19 @@ impl Sequencer {
         }
     }
 
-    /// Returns whether it calls for copies, which only a new session can ask the source for.
+    /// Returns whether it calls for a new session, as only that can ask the source for copies.
     async fn swap(&mut self, generation: &Generation) -> Result<bool> {
-        let uncopied = self.ledger.uncopied();
-        self.lanes.switch(&generation.logic).await?;
-        for table in generation.all().await {
-            self.ledger.adopt(&table, &mut self.lanes).await?;
+        let (uncopied, tables) = (self.ledger.uncopied(), generation.all().await);
+        // DDL may commit, and so show part of a replacement. That is given up, and begins again.
+        let must_wait = self.replacing && !tables.iter().all(|it| self.ledger.has_prepared(it));
+        if !must_wait {
+            self.lanes.switch(&generation.logic).await?;
+            for table in &tables {
+                self.ledger.adopt(table, &mut self.lanes).await?;
+            }
         }
         info!("reloaded");
-        Ok(self.ledger.wants_resync() || !self.ledger.uncopied().is_subset(&uncopied))
+        Ok(must_wait || self.ledger.wants_resync() || !self.ledger.uncopied().is_subset(&uncopied))
     }
 
     async fn segment(

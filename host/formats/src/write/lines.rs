@@ -10,12 +10,13 @@ pub struct Lines {
     rests: String,
     /// Where each line's rest ends.
     ends: Vec<usize>,
+    expected: usize,
 }
 
 impl Lines {
     pub(super) fn new(opening: &str, expected: usize) -> Self {
         let ends = Vec::with_capacity(expected);
-        Self { opening: opening.to_owned(), rests: String::new(), ends }
+        Self { opening: opening.to_owned(), rests: String::new(), ends, expected }
     }
 
     pub(super) fn push(&mut self, rest: impl FnOnce(&mut String) -> Result<()>) -> Result<()> {
@@ -24,7 +25,7 @@ impl Lines {
         rest(&mut self.rests)?;
         self.rests.push('\n');
         if self.ends.is_empty() {
-            let guess = self.rests.len().saturating_mul(self.ends.capacity().saturating_sub(1));
+            let guess = self.rests.len().saturating_mul(self.expected.saturating_sub(1));
             self.rests.reserve_exact(guess.min(MOST_GUESSED_BYTES) * 9 / 8);
         }
         self.ends.push(self.rests.len());

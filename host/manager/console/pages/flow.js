@@ -40,8 +40,13 @@ function arrow(label, isFlowing) {
   return h(`div.arrow${isFlowing ? ".flowing" : ""}`, {}, h("span", {}, label));
 }
 
+/** @param {Outline} end */
+function outline({ type, address }) {
+  return [h("strong", {}, type), h("span.muted", {}, address)];
+}
+
 /** @param {PipelineDetail} pipeline */
-export function flow({ source, loader, reports, rows_per_second: loaded, bytes_per_second: read }) {
+export function flow({ source, loaders, reports, rows_per_second: loaded, bytes_per_second: read }) {
   const tables = tablesOf(reports).filter((it) => it.target);
   const plugins = (reports.find((it) => it.plugins.length > 0)?.plugins ?? []).filter((it) => it.role !== "alerter");
   /** @param {PluginReport} plugin */
@@ -55,10 +60,10 @@ export function flow({ source, loader, reports, rows_per_second: loaded, bytes_p
   return h(
     "div.flow",
     { role: "group", "aria-label": "From the source to the tables" },
-    stage("source", h("strong", {}, source.type), h("span.muted", {}, source.address), h("span", {}, `${bytes(read)}/s`)),
+    stage("source", ...outline(source), h("span", {}, `${bytes(read)}/s`)),
     plugins.map(pluginStage),
     arrow(rate(loaded), loaded > 0),
-    stage("target", h("strong", {}, loader.type), h("span.muted", {}, loader.address), h("ul", {}, drawn, more)),
+    stage("target", ...loaders.flatMap(outline), h("ul", {}, drawn, more)),
   );
 }
 

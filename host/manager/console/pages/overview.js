@@ -26,7 +26,7 @@ function tile(label, value, isBad = false) {
 export function pipelineTable(pipelines, now) {
   /** @type {Record<string, (it: Pipeline) => Child>} */
   const columns = {
-    Pipeline: (it) => [h("a.name", { href: pipelineAddress(it.name) }, it.name), h("div.muted", {}, `${it.source.type} → ${it.loader.type}`)],
+    Pipeline: (it) => [h("a.name", { href: pipelineAddress(it.name) }, it.name), h("div.muted", {}, `${it.source.type} → ${it.loaders.map((loader) => loader.type).join(", ")}`)],
     State: (it) => h("span.list", {}, badge(it.state), Object.keys(it.conditions).filter((kind) => !["stopped", "retrying"].includes(kind)).map((kind) => badge(kind, "warn"))),
     Node: (it) => it.nodes.join(", ") || "–",
     "Last minute": (it) => sparkline(it.recent, now),

@@ -80,9 +80,9 @@ function troubles(it, plugins) {
 }
 
 /** @param {PipelineDetail} it */
-function actions({ name, paused, state, limits, origin, source, loader }) {
+function actions({ name, paused, state, limits, origin, source, loaders }) {
   const post = (/** @type {string} */ verb) => () => call(v1`/pipelines/${name}/${verb}`, "POST");
-  const isRegistry = loader.type.split(", ").some((kind) => ["nacos", "zookeeper", "eureka", "consul"].includes(kind));
+  const isRegistry = loaders.some((it) => ["nacos", "zookeeper", "eureka", "consul"].includes(it.type));
   const unserved = source.type === "rocketmq-namesrv" ? "Its name server stops answering brokers and clients." : undefined;
   const withdrawal = isRegistry ? "Its copies are withdrawn from the registry." : unserved;
   const remove = async () => {

@@ -15,7 +15,7 @@ function registryTable(pipelines) {
   /** @type {Map<string, Registry>} */
   const all = new Map();
   for (const pipeline of pipelines) {
-    for (const end of [pipeline.source, pipeline.loader].filter((it) => KINDS.includes(it.type))) {
+    for (const end of [pipeline.source, ...pipeline.loaders].filter((it) => KINDS.includes(it.type))) {
       const registry = all.get(end.type + end.address) ?? { ...end, readers: [], writers: [] };
       (end === pipeline.source ? registry.readers : registry.writers).push(pipeline);
       all.set(end.type + end.address, registry);

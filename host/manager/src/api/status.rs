@@ -122,7 +122,7 @@ fn summarise(view: &View, name: &str, record: &PipelineRecord, replicas: &[Repli
         "origin": origin,
         "revision": record.revision,
         "source": record.source,
-        "loader": record.loader,
+        "loaders": record.loaders,
         "replicas": record.spread.replicas,
         "node_labels": record.spread.node_labels,
         "limits": record.rates,

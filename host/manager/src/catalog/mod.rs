@@ -21,7 +21,7 @@ pub(crate) fn plugin_name(text: &str) -> Result<String> {
 
 /// Gives a record what others need to know of its plan without reading the manifest.
 pub(crate) fn describe(record: &mut PipelineRecord, plan: &Plan) {
-    (record.source, record.loader) = (Outline::of_source(plan), Outline::of_loaders(plan));
+    (record.source, record.loaders) = (Outline::of_source(plan), Outline::of_loaders(plan));
     record.spread = plan.spread.clone();
 }
 

@@ -104,8 +104,7 @@ pub struct RegistryLoaderPlan {
     /// Where every copy goes, if not where its row says.
     pub namespace: Option<String>,
     pub group: Option<String>,
-    /// Instances in a second.
-    pub rate: u64,
+    pub instances_per_second: u64,
     pub guard: Guard,
 }
 
@@ -203,7 +202,9 @@ impl Resolver<'_> {
             registry,
             namespace,
             group,
-            rate: self.read_optional(&loader.instances_per_second, count)?.unwrap_or(DEFAULT_RATE),
+            instances_per_second: self
+                .read_optional(&loader.instances_per_second, count)?
+                .unwrap_or(DEFAULT_RATE),
             guard: guard.as_ref().map_or(Ok(Guard::default()), |it| self.guard(&it.value))?,
         })
     }

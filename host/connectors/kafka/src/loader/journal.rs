@@ -48,7 +48,7 @@ pub(super) struct Journal {
 impl Journal {
     pub(super) fn owner(&self) -> Result<Option<Owner>> {
         let Some(owner) = self.records.get(&Key::Owner) else { return Ok(None) };
-        Error::refuse_later_format(owner, CHECKPOINT_FORMAT)
+        weir_model::require_format(owner, CHECKPOINT_FORMAT)
             .map_err(|it| it.within("cannot read the topic of checkpoints"))?;
         parse(owner).map(Some)
     }

@@ -66,7 +66,7 @@ impl RecordFile {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Record::default()),
             text => text.map_err(|error| self.unusable(error))?,
         };
-        Error::refuse_later_format(&text, FORMAT.into())
+        weir_model::require_format(&text, FORMAT)
             .map_err(|it| it.within(format_args!("cannot use {}", self.path.display())))?;
         serde_json::from_slice(&text).map_err(|error| self.unusable(error.into()))
     }

@@ -260,7 +260,7 @@ impl Steward {
             Ok(Passed { registrations, refusals, again }) => {
                 self.failures = 0;
                 self.agenda.charge(Duration::from_secs_f64(
-                    registrations as f64 / self.shared.plan.rate as f64,
+                    registrations as f64 / self.shared.plan.instances_per_second as f64,
                 ));
                 again.into_iter().for_each(|time| self.agenda.revisit_at(time, folder.clone()));
                 self.leftovers

@@ -40,7 +40,7 @@ impl Kv {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Arc::default(),
             Err(error) => return Err(unusable(&error)),
             Ok(text) => {
-                Error::refuse_later_format(&text, FORMAT.into())
+                weir_model::require_format(&text, FORMAT)
                     .map_err(|it| it.within(format_args!("cannot read {}", path.display())))?;
                 serde_json::from_slice::<Stored>(&text).map_err(|it| unusable(&it))?.config_table
             }

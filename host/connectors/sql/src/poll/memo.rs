@@ -35,7 +35,11 @@ impl Memo {
         }
         match serde_json::from_str(&bookmark.memo).map_err(|_| Bookmark::foreign())? {
             Head { poll: FORMAT } => {}
-            Head { poll } => return Err(Error::other_format(poll)),
+            Head { poll } => {
+                return Err(
+                    Error::other_format(poll, FORMAT).within("cannot read the source's checkpoint")
+                );
+            }
         }
         let memo = serde_json::from_str(&bookmark.memo).map_err(|error| {
             Error::fatal(format!("the source's checkpoint cannot be read: {error}"))
