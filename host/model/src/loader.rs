@@ -20,6 +20,12 @@ pub trait Loader: Send + Sync {
     /// How many writers can usefully work at once.
     fn max_writers(&self) -> usize;
 
+    /// The most bytes of rows that are worth gathering for one write. For a target that folds
+    /// changes or is a round trip away, that is as many as there is memory for.
+    fn max_write_bytes(&self) -> usize {
+        usize::MAX
+    }
+
     /// For each table, the columns that the target's cannot be given as it is. Changes nothing.
     async fn unwritable(&self, tables: &[Arc<Schema>]) -> Result<Vec<Unwritable>>;
 

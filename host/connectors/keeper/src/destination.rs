@@ -11,6 +11,9 @@ use crate::Catalog;
 /// The methods with a default are those of [`Loader`](weir_model::Loader).
 #[async_trait]
 pub trait Destination: Send + Sync {
+    /// As [`weir_model::Loader::max_write_bytes`].
+    const MAX_WRITE_BYTES: usize = usize::MAX;
+
     /// Another address is another target, which starts afresh.
     fn address(&self) -> String;
 

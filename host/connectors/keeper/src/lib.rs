@@ -89,6 +89,10 @@ impl<D: Destination> Loader for Kept<D> {
         1
     }
 
+    fn max_write_bytes(&self) -> usize {
+        D::MAX_WRITE_BYTES
+    }
+
     async fn unwritable(&self, tables: &[Arc<Schema>]) -> Result<Vec<Unwritable>> {
         let mut all = vec![self.destination.unwritable(); tables.len()];
         if let Some(catalog) = self.destination.catalog() {

@@ -39,8 +39,7 @@ pub(crate) struct Lanes {
     most: usize,
     progress: Arc<Progress>,
     budget: Budget,
-    /// The most bytes that a lane takes into one round. Well under the budget, so that the next
-    /// rounds' rows can gather meanwhile.
+    /// The most bytes that a lane takes into one round.
     round_bytes: usize,
     queues: Vec<Queue>,
     tasks: JoinSet<Result<()>>,
@@ -88,7 +87,9 @@ impl Lanes {
     pub(crate) fn new(pipeline: &Pipeline, fence: Fence, desk: Desk, one_lane: bool) -> Self {
         // A round takes several times its bytes while it is encoded, and a queue is full for as long
         // as the target is behind.
-        let bytes = pipeline.limits.memory / 16;
+        let most_bytes = pipeline.limits.memory / 10;
+        // The queue has room for the round being written, the next, and more to show that it is behind.
+        let round_bytes = pipeline.loader.max_write_bytes().min(most_bytes * 2 / 5);
         Self {
             loader: pipeline.loader.clone(),
             fence,
@@ -100,8 +101,8 @@ impl Lanes {
                 pipeline.loader.max_writers()
             },
             progress: pipeline.progress.clone(),
-            budget: Budget::new(bytes),
-            round_bytes: bytes / 4,
+            budget: Budget::new(most_bytes.min(round_bytes * 6)),
+            round_bytes,
             queues: Vec::new(),
             tasks: JoinSet::new(),
             by_group: HashMap::default(),

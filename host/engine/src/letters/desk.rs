@@ -143,6 +143,9 @@ impl Desk {
                 std::mem::take(open).into_iter().for_each(|id| post.remove(id));
                 continue;
             };
+            if open.is_empty() && passed.rejected.is_empty() && refused.is_empty() {
+                continue;
+            }
             let mut tray =
                 Tray { route, passed, looks_up: policy.looks_up, open, clock, post: &mut post };
             let tally = tallies.entry(route.clone()).or_default();

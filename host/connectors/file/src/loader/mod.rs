@@ -11,7 +11,9 @@ use weir_keeper::Destination;
 use weir_manifest::{FileLoaderPlan, FileSourcePlan};
 use weir_model::{Result, Sink, Unwritable, Write};
 
+/// Each flush to a file waits for the disk. One to standard output waits for nothing.
 const MAX_PENDING_BYTES: usize = 8 << 20;
+const MAX_UNPRINTED_BYTES: usize = 1 << 20;
 
 pub struct Files {
     plan: FileLoaderPlan,
@@ -26,6 +28,9 @@ impl Files {
 }
 
 impl Destination for Files {
+    /// Messages are several times the size of their rows.
+    const MAX_WRITE_BYTES: usize = 1 << 20;
+
     fn address(&self) -> String {
         serde_json::json!(self.plan.path).to_string()
     }
@@ -41,7 +46,9 @@ impl Destination for Files {
     fn open(&self, pipeline: &str, lock: Arc<File>) -> Option<Box<dyn Sink>> {
         let encoder = Encoder::new(self.plan.encoding, pipeline, false);
         let outputs = self.outputs.clone();
-        Some(Box::new(FileSink { encoder, outputs, pending: Vec::new(), pending_bytes: 0, lock }))
+        let most = if self.plan.path.is_some() { MAX_PENDING_BYTES } else { MAX_UNPRINTED_BYTES };
+        let (pending, pending_bytes) = Default::default();
+        Some(Box::new(FileSink { encoder, outputs, pending, pending_bytes, most, lock }))
     }
 }
 
@@ -50,6 +57,7 @@ struct FileSink {
     outputs: Arc<Outputs>,
     pending: Vec<Text>,
     pending_bytes: usize,
+    most: usize,
     lock: Arc<File>,
 }
 
@@ -64,7 +72,7 @@ impl Sink for FileSink {
         }
         self.pending_bytes += texts.iter().map(|text| text.lines.bytes_held()).sum::<usize>();
         self.pending.append(&mut texts);
-        if self.pending_bytes > MAX_PENDING_BYTES { self.flush().await } else { Ok(()) }
+        if self.pending_bytes > self.most { self.flush().await } else { Ok(()) }
     }
 
     fn abandon(&mut self) {

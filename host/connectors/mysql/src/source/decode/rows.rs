@@ -6,8 +6,10 @@ use weir_model::{Absence, ArrayBuilder, BatchBuilder, Error, EventsBuilder, Resu
 
 use super::{Input, TableMap, damaged, inflate, json, json_diff, table_number, value};
 
+/// The driver's event is not kept, as it is several times the size of a small row.
 pub(in crate::source) struct RowsEvent {
-    event: Event,
+    data: Box<[u8]>,
+    pub server: u32,
     form: RowsForm,
     /// The target may lack a row that an update changes, so a partial image is not enough.
     pub needs_whole_rows: bool,
@@ -64,25 +66,22 @@ impl RowsForm {
 }
 
 impl RowsEvent {
-    pub(in crate::source) fn new(event: Event, form: RowsForm, thread: Option<u32>) -> Self {
-        Self { event, form, needs_whole_rows: false, thread }
-    }
-
-    pub(in crate::source) fn server(&self) -> u32 {
-        self.event.header().server_id()
+    pub(in crate::source) fn new(event: &Event, form: RowsForm, thread: Option<u32>) -> Self {
+        let (data, server) = (event.data().into(), event.header().server_id());
+        Self { data, server, form, needs_whole_rows: false, thread }
     }
 
     pub(in crate::source) fn table_number(&self) -> Result<u64> {
-        table_number(self.event.data()).map(|(number, _)| number)
+        table_number(&self.data).map(|(number, _)| number)
     }
 
     pub(in crate::source) fn len(&self) -> usize {
-        self.event.data().len()
+        self.data.len()
     }
 
     /// For the old images and the new, a bitmap of the columns that they have. Then the images.
     fn body(&self, columns: usize) -> Option<([Bitmap<'_>; 2], &[u8])> {
-        let mut input = Input(self.event.data().get(8..)?);
+        let mut input = Input(self.data.get(8..)?);
         if self.form.extended {
             let extra = input.little(2)?;
             input.take((extra as usize).checked_sub(2)?)?;

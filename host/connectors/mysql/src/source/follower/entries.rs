@@ -22,7 +22,7 @@ impl Follower {
             Entry::Begin(begin) => self.begin(begin, at),
             _ if self.open.as_ref().is_some_and(|open| open.ignored) => Ok(()),
             Entry::Statement(statement, author) => self.query(statement, author, at),
-            Entry::Map(event) => self.map_table(event.data(), at),
+            Entry::Map(map) => self.map_table(&map, at),
             Entry::Rows(event) => self.rows(event, at),
             Entry::Unheld(tables) => {
                 let is_among =
@@ -36,7 +36,7 @@ impl Follower {
                 self.maps.clear();
                 Ok(())
             }
-            Entry::Unreadable(error) => Err(error),
+            Entry::Unreadable(error) => Err(*error),
             Entry::Prepare { .. } | Entry::Earlier(_) | Entry::Nothing => Ok(()),
         };
         handled.or_else(|error| self.pass_over(error, at))?;

@@ -62,7 +62,7 @@ impl Pending {
                 Piece::Rows(map, event, at) => {
                     map.decode(&event, index, &mut events)
                         .map_err(|error| error.blocking(Obstacle::Event, &at))?;
-                    (at, event.server(), event.thread)
+                    (at, event.server, event.thread)
                 }
                 Piece::Truncate(table, author, at) => {
                     events.truncate(&table.schema, index)?;

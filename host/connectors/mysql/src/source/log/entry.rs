@@ -43,7 +43,7 @@ pub(in crate::source) struct Item {
 pub(in crate::source) enum Entry {
     Begin(Begin),
     Statement(Statement, Author),
-    Map(Event),
+    Map(Box<[u8]>),
     Rows(RowsEvent),
     /// Ends the first phase of an XA transaction, which may be its only one.
     Prepare {
@@ -55,7 +55,7 @@ pub(in crate::source) enum Entry {
     File(i64),
     /// The transactions of all earlier files.
     Earlier(Position),
-    Unreadable(Error),
+    Unreadable(Box<Error>),
     Nothing,
 }
 
@@ -84,12 +84,12 @@ impl Interpreter {
         self.open.is_some()
     }
 
-    pub(super) fn item(&mut self, event: Event) -> Item {
+    pub(super) fn item(&mut self, event: &Event) -> Item {
         let (header, was_open) = (event.header(), self.open.is_some());
         let kind = EventType::try_from(header.event_type_raw()).unwrap_or(UNKNOWN_EVENT);
         let (mut at, mut is_sound) = (self.point.number, true);
         if !self.open.as_ref().is_some_and(|open| open.compressed) {
-            is_sound = matches_checksum(&event);
+            is_sound = matches_checksum(event);
             // Events that the server repeats at the start of a stream have no place in it.
             if header.log_pos() != 0 && kind != ROTATE_EVENT {
                 self.point.advance(header.log_pos());
@@ -104,26 +104,26 @@ impl Interpreter {
         };
         Item {
             at,
-            entry: entry.unwrap_or_else(Entry::Unreadable),
+            entry: entry.unwrap_or_else(|error| Entry::Unreadable(error.into())),
             ends: was_open && self.open.is_none(),
         }
     }
 
-    fn entry(&mut self, event: Event, kind: EventType) -> Result<Entry> {
+    fn entry(&mut self, event: &Event, kind: EventType) -> Result<Entry> {
         let header = event.header();
         Ok(match (kind, header.event_type_raw()) {
             (_, raw) if let Some(form) = RowsForm::of(raw) => {
                 Entry::Rows(RowsEvent::new(event, form, self.thread))
             }
-            (TABLE_MAP_EVENT, _) => Entry::Map(event),
-            (GTID_EVENT | ANONYMOUS_GTID_EVENT | GTID_TAGGED_LOG_EVENT, _) => self.begin(&event)?,
+            (TABLE_MAP_EVENT, _) => Entry::Map(event.data().into()),
+            (GTID_EVENT | ANONYMOUS_GTID_EVENT | GTID_TAGGED_LOG_EVENT, _) => self.begin(event)?,
             (_, mariadb::GTID) => {
-                let (begin, begun) = mariadb::begin(&event).ok_or_else(decode::damaged)?;
+                let (begin, begun) = mariadb::begin(event).ok_or_else(decode::damaged)?;
                 self.open = Some(Framing { begun, compressed: false });
                 Entry::Begin(begin)
             }
             (QUERY_EVENT, raw) | (_, raw @ mariadb::COMPRESSED_QUERY) => {
-                self.query(&event, raw == mariadb::COMPRESSED_QUERY)?
+                self.query(event, raw == mariadb::COMPRESSED_QUERY)?
             }
             (XID_EVENT, _) => {
                 self.open = None;
@@ -137,7 +137,7 @@ impl Interpreter {
                 self.open.iter_mut().for_each(|open| open.compressed = true);
                 Entry::Nothing
             }
-            (ROTATE_EVENT, _) => self.rotate(&event).map(|()| Entry::Nothing)?,
+            (ROTATE_EVENT, _) => self.rotate(event).map(|()| Entry::Nothing)?,
             (FORMAT_DESCRIPTION_EVENT, _) => Entry::File(header.timestamp().into()),
             (PREVIOUS_GTIDS_EVENT, _) => {
                 let earlier: PreviousGtidsEvent<'_> =
@@ -145,7 +145,7 @@ impl Interpreter {
                 Entry::Earlier(position::earlier(&earlier))
             }
             (_, mariadb::GTID_LIST) => {
-                Entry::Earlier(mariadb::earlier(&event).ok_or_else(decode::damaged)?)
+                Entry::Earlier(mariadb::earlier(event).ok_or_else(decode::damaged)?)
             }
             (EXECUTE_LOAD_QUERY_EVENT, _) => {
                 return Err(Error::fatal("LOAD DATA was logged as a statement, without its rows")

@@ -18,7 +18,7 @@ fn interpret(log: &[u8]) -> String {
     let (mut interpreter, mut branches) = (Interpreter::default(), Branches::default());
     let events = log.split(|&byte| byte == GAP).filter_map(<[u8]>::split_first);
     let letter = |(&kind, data): (&u8, &[u8])| {
-        let mut item = interpreter.item(fixtures::event(kind, data));
+        let mut item = interpreter.item(&fixtures::event(kind, data));
         let point = &interpreter.point;
         assert!(point.position().last(&point.base) <= Some(point.number));
         assert!(!(item.ends && interpreter.in_transaction()));

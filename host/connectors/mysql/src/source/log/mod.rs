@@ -53,7 +53,7 @@ impl Log {
         let mut log = Self { stream, interpreter: Interpreter::default() };
         // The first event says which file the log goes on in, if the server still has it.
         match log.next().await?.entry {
-            Entry::Unreadable(error) => Err(error),
+            Entry::Unreadable(error) => Err(*error),
             _ => Ok(log),
         }
     }
@@ -69,27 +69,25 @@ impl Log {
 
     /// `None` if that would mean waiting.
     pub(super) fn ready(&mut self) -> Result<Option<Item>> {
-        let event = self.stream.next().now_or_never().map(received).transpose()?;
-        Ok(event.map(|event| self.interpreter.item(event)))
+        self.stream.next().now_or_never().map(|event| self.read(event)).transpose()
     }
 
     pub(super) async fn next(&mut self) -> Result<Item> {
         let event = tokio::time::timeout(SILENCE, self.stream.next()).await;
-        let event =
-            received(event.map_err(|_| Error::transient("the server has sent nothing for 20 s"))?)?;
-        Ok(self.interpreter.item(event))
+        self.read(event.map_err(|_| Error::transient("the server has sent nothing for 20 s"))?)
     }
-}
 
-fn received(event: Option<mysql_async::Result<Event>>) -> Result<Event> {
-    const CANNOT_SEND_LOG: u16 = 1236;
-    match event {
-        Some(Ok(event)) => Ok(event),
-        Some(Err(mysql_async::Error::Server(error))) if error.code == CANNOT_SEND_LOG => {
-            Err(purged(&error.message))
+    #[inline]
+    fn read(&mut self, event: Option<mysql_async::Result<Event>>) -> Result<Item> {
+        const CANNOT_SEND_LOG: u16 = 1236;
+        match event {
+            Some(Ok(ref event)) => Ok(self.interpreter.item(event)),
+            Some(Err(mysql_async::Error::Server(error))) if error.code == CANNOT_SEND_LOG => {
+                Err(purged(&error.message))
+            }
+            Some(Err(error)) => Err(explain_denial(client::classify(error))),
+            None => Err(Error::transient("the server ended the binlog stream")),
         }
-        Some(Err(error)) => Err(explain_denial(client::classify(error))),
-        None => Err(Error::transient("the server ended the binlog stream")),
     }
 }
 

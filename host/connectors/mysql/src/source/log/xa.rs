@@ -120,8 +120,7 @@ impl Branch {
     pub(in crate::source) fn into_items(self) -> Vec<Item> {
         let replace = |item: Item| match &item.entry {
             Entry::Map(map) if self.bytes > MAX_BYTES => {
-                let name =
-                    decode::table_number(map.data()).and_then(|(_, body)| decode::table_name(body));
+                let name = decode::table_number(map).and_then(|(_, body)| decode::table_name(body));
                 Some(Item { entry: Entry::Unheld(name.ok().map(|name| vec![name])), ..item })
             }
             Entry::Rows(_) if self.bytes > MAX_BYTES => None,

@@ -97,7 +97,7 @@ fn rows(kind: u8, columns: &str, images: &[u8]) -> Vec<u8> {
 fn decode(map: &TableMap, rows: &[u8]) -> Result<Batch> {
     let form = rows.first().and_then(|&kind| RowsForm::of(kind));
     let form = form.ok_or_else(|| Error::invalid("it is another event"))?;
-    let event = RowsEvent::new(fixtures::event(rows[0], &rows[1..]), form, None);
+    let event = RowsEvent::new(&fixtures::event(rows[0], &rows[1..]), form, None);
     let mut events = EventsBuilder::default();
     map.is_blank(&event);
     map.decode(&event, 0, &mut events)?;
