@@ -58,28 +58,27 @@ fn a_running_pipeline_does_the_repair_and_never_shows_a_keyless_table_empty() {
 }
 
 #[test]
-fn a_reload_that_creates_a_table_shows_no_part_of_a_keyless_tables_replacement() {
+fn a_reload_that_adds_a_column_shows_no_part_of_a_keyless_tables_replacement() {
     let (project, source, target) = (Project::default(), MYSQL.database(), MYSQL.database());
     source.run(&format!("CREATE TABLE bag SELECT i % 7 n FROM {}", shop::sequence(2000)));
-    source.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)");
     let slowly = "limits: {rows_per_second: 700}";
     project.manifest(&source, &target, "");
     project.once().succeeded();
     project.manifest(&source, &target, slowly);
     let weir = project.follow();
 
-    let mut resync = project.start("resync p.yaml --table bag");
+    let mut resync = project.start("resync p.yaml");
     let dirty = Database::connect(&target.url);
     dirty.run("SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED");
     dirty.wait_for("SELECT COUNT(*) BETWEEN 1 AND 1999 FROM bag", &["1"]);
-    project.manifest(&source, &target, &format!("{slowly}\ntables: [{{match: t, to: u}}]"));
+    let noted = "tables: [{match: bag, add: {note: x}}]";
+    project.manifest(&source, &target, &format!("{slowly}\n{noted}"));
     while !resync.has_ended() {
         assert_eq!(target.number("SELECT COUNT(*) FROM bag"), 2000);
     }
 
     resync.wait().succeeded();
-    target.wait_for("SELECT * FROM u", &["1"]);
-    target.assert_holds("SELECT * FROM bag", &source.run("SELECT * FROM bag"));
+    target.assert_holds("SELECT * FROM bag", &source.run("SELECT n, 'x' FROM bag"));
     weir.terminate().succeeded();
 }
 

@@ -356,7 +356,7 @@ mod tests {
                 let again = numbering.parse(&spelled, &position).unwrap();
                 assert!(position.covers(&again) && numbering.reaches(&again, &position));
                 request(numbering, &position, &mut String::new()).unwrap();
-                "part".repeat(position.partitions().count())
+                "part".repeat(position.partitions().count().min(4))
             });
         }
     }
